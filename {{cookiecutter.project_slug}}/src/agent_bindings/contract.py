@@ -1,0 +1,79 @@
+"""What a provider is given and what it returns. The names match Microsoft's agent bindings."""
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class InvocationMetadata:
+    function_name: str | None = None
+    invocation_id: str | None = None
+    durable_instance_id: str | None = None
+
+
+@dataclass(frozen=True)
+class SkillDefinition:
+    path: Path
+
+
+@dataclass(frozen=True)
+class MCPAuthConfig:
+    scope: str
+    client_id: str | None = None
+
+
+@dataclass(frozen=True)
+class MCPHTTPConfig:
+    """An entry of mcp.json as written: variables in it are not yet resolved."""
+
+    url: str
+    allowed_tools: tuple[str, ...] | None = None  # None allows all
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    auth: MCPAuthConfig | None = None
+
+
+@dataclass(frozen=True)
+class MCPServerDefinition:
+    name: str
+    config: MCPHTTPConfig
+
+
+@dataclass(frozen=True)
+class AgentCapabilities:
+    skills: tuple[SkillDefinition, ...] = ()
+    mcp_servers: tuple[MCPServerDefinition, ...] = ()
+
+
+class CompiledAgent(Protocol):
+    """A recipe for an agent. It holds nothing live."""
+
+    def open_agent(self, invocation: InvocationMetadata) -> AbstractAsyncContextManager[Any]:
+        """Yield a fresh agent for one invocation, and close it afterwards."""
+
+    async def run_agent(self, prompt: str, invocation: InvocationMetadata) -> str:
+        """Run a fresh agent once, for a Durable activity."""
+
+
+class AgentProvider(Protocol):
+    @property
+    def provider_id(self) -> str: ...
+
+    @property
+    def distribution_name(self) -> str: ...
+
+    @property
+    def supported_capabilities(self) -> frozenset[str]:
+        """Any of `skills` and `mcp`."""
+
+    def compile_binding(
+        self,
+        *,
+        instructions: str,
+        agent_name: str,
+        options: Mapping[str, Any],
+        annotation: Any,
+        capabilities: AgentCapabilities,
+    ) -> CompiledAgent: ...
