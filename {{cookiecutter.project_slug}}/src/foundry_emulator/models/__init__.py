@@ -1,0 +1,64 @@
+"""What the engine asks of a model."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ..store import Json, dump
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+    source: Json  # what the engine needs to run it, with its `type`
+
+
+@dataclass(frozen=True)
+class Prompt:
+    definition: Json
+    messages: list[Json]  # in the form of OpenAI's chat completions
+    tools: list[Tool]
+    tool_required: bool = False
+    max_tokens: int | None = None
+
+    @property
+    def instructions(self) -> str:
+        return self.definition.get("instructions") or ""
+
+    @property
+    def format(self) -> Json:
+        return dict(self.definition["text"]["format"])
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Json | str = field(default_factory=dict)  # text is passed on as it is, valid or not
+
+    @property
+    def text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else dump(self.arguments)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int
+    output: int
+    cut_short: bool = False
+
+
+Piece = str | Call | Refusal | Usage
+
+
+class Model(Protocol):
+    def name(self, deployment: str) -> str:
+        """What answers for this deployment. Results show it."""
+
+    def respond(self, prompt: Prompt) -> AsyncIterator[Piece]: ...
