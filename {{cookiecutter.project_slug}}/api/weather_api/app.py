@@ -1,0 +1,26 @@
+"""The ASGI app: the routes of openapi.yaml, and the MCP server at /mcp."""
+
+import logging
+from pathlib import Path
+
+from connexion import AsyncApp
+from connexion.options import SwaggerUIOptions
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+logging.getLogger("connexion.middleware.exceptions").setLevel(logging.ERROR)  # a 404 is not worth a log line
+
+api = AsyncApp(__name__, swagger_ui_options=SwaggerUIOptions(swagger_ui=False))
+api.add_api(Path(__file__).with_name("openapi.yaml"), validate_responses=True)
+
+
+async def app(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope.get("path") != "/mcp":
+        await api(scope, receive, send)
+    elif scope.get("method") == "POST":
+        from .mcp_server import serve  # slow to import, and most instances never need it
+
+        await serve(scope, receive, send)
+    else:
+        # A GET would open a stream that never ends, and Azure Functions sends only whole responses.
+        await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)

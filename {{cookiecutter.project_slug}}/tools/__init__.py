@@ -1,0 +1,1 @@
+"""Functions that agents may call, and models for their output."""
