@@ -1,0 +1,52 @@
+metadata description = 'A classic hub and hub project, connected to the account. No agent code uses them.'
+
+@description('Unique part of every name.')
+@minLength(13)
+param token string
+
+@description('Region.')
+param location string
+
+@description('Foundry account whose models the hub may use.')
+param accountName string
+
+resource account 'Microsoft.CognitiveServices/accounts@2025-12-01' existing = { name: accountName }
+
+module storage 'storage.bicep' = {
+  name: 'hub-storage'
+  params: { name: 'sthub${token}', location: location }
+}
+
+resource vault 'Microsoft.KeyVault/vaults@2023-07-01' = {
+  name: 'kv-${token}'
+  location: location
+  properties: { tenantId: tenant().tenantId, sku: { family: 'A', name: 'standard' }, enableRbacAuthorization: true }
+}
+
+resource hub 'Microsoft.MachineLearningServices/workspaces@2024-04-01' = {
+  name: 'hub-${token}'
+  location: location
+  kind: 'Hub'
+  identity: { type: 'SystemAssigned' }
+  properties: { keyVault: vault.id, storageAccount: storage.outputs.id }
+
+  resource connection 'connections' = {
+    name: 'foundry'
+    properties: {
+      category: 'AIServices'
+      authType: 'AAD'
+      isSharedToAll: true
+      target: account.properties.endpoint
+      metadata: { ApiType: 'Azure', ResourceId: account.id }
+    }
+  }
+}
+
+resource hubProject 'Microsoft.MachineLearningServices/workspaces@2024-04-01' = {
+  name: 'hubproject-${token}'
+  location: location
+  kind: 'Project'
+  identity: { type: 'SystemAssigned' }
+  properties: { hubResourceId: hub.id }
+  dependsOn: [hub::connection]
+}

@@ -1,0 +1,30 @@
+metadata description = 'A storage account that takes no keys.'
+
+@description('Name of the account.')
+param name string
+
+@description('Region.')
+param location string
+
+@description('Blob containers to make.')
+param containers string[] = []
+
+resource storage 'Microsoft.Storage/storageAccounts@2023-05-01' = {
+  name: name
+  location: location
+  kind: 'StorageV2'
+  sku: { name: 'Standard_LRS' }
+  properties: { allowSharedKeyAccess: false, allowBlobPublicAccess: false, minimumTlsVersion: 'TLS1_2' }
+
+  resource blobs 'blobServices' = {
+    name: 'default'
+
+    resource container 'containers' = [for container in containers: { name: container }]
+  }
+}
+
+@description('Resource id of the account.')
+output id string = storage.id
+
+@description('Its blob, queue and table endpoints.')
+output endpoints object = storage.properties.primaryEndpoints
