@@ -68,7 +68,7 @@ resource account 'Microsoft.CognitiveServices/accounts@2025-12-01' existing = { 
 
 resource insights 'Microsoft.Insights/components@2020-02-02' existing = { name: insightsName }
 
-resource storages 'Microsoft.Storage/storageAccounts@2023-05-01' existing = [for it in onStorage: { name: last(split(it.scope, '/')) }]
+resource storages 'Microsoft.Storage/storageAccounts@2023-05-01' existing = [for app in apps: { name: app.storageName }]
 
 resource accountRoles 'Microsoft.Authorization/roleAssignments@2022-04-01' = [for it in onAccount: if (assign) {
   scope: account
@@ -82,8 +82,8 @@ resource insightsRoles 'Microsoft.Authorization/roleAssignments@2022-04-01' = [f
   properties: properties(it)
 }]
 
-resource storageRoles 'Microsoft.Authorization/roleAssignments@2022-04-01' = [for (it, index) in onStorage: if (assign) {
-  scope: storages[index]
+resource storageRoles 'Microsoft.Authorization/roleAssignments@2022-04-01' = [for it in onStorage: if (assign) {
+  scope: storages[indexOf(map(apps, app => app.principalId), it.principalId)]
   name: guid(it.scope, it.principalId, it.role)
   properties: properties(it)
 }]

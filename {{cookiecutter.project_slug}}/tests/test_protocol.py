@@ -104,7 +104,7 @@ async def test_the_endpoint_follows_its_pin_and_its_switch(service):
         raw = await endpoint.responses.with_raw_response.create(input="Hello")
         assert (raw.headers["x-agent-version-resolution"], raw.headers["x-agent-version-resolved"]) == ("pinned", "1")
         await service.project.agents.disable(service.name)
-        with pytest.raises(openai.PermissionDeniedError, match="AgentDisabled"):
+        with pytest.raises(openai.PermissionDeniedError, check=lambda error: error.code == "AgentDisabled"):
             await endpoint.responses.create(input="Hello")
         await service.project.agents.enable(service.name)
         assert (await endpoint.responses.create(input="Hello")).status == "completed"
@@ -179,9 +179,10 @@ async def test_a_loose_schema_and_an_unknown_deployment_are_refused(service):
         ({"tools": [FUNCTION | {"parameters": CITY | {"additionalProperties": True}}]}, "invalid_function_parameters"),
         ({"model": "no-such-deployment"}, "DeploymentNotFound"),
     ]:
-        with pytest.raises((HttpResponseError, openai.APIStatusError), match=code):
+        with pytest.raises((HttpResponseError, openai.APIStatusError)) as refusal:
             await service.version(**definition)
             await service.respond(input="Hello")
+        assert refusal.value.response.json()["error"]["code"] == code
 
 
 async def test_file_search_streams_and_cites(service):
@@ -205,7 +206,7 @@ async def test_a_store_keeps_its_metadata_and_refuses_csv(service):
     assert (await service.openai.vector_stores.retrieve(store)).metadata == {"owner": "tests", "digest": "1"}
     file = await service.upload("table.csv", b"a,b\n1,2\n")
     assert file in [listed.id async for listed in service.openai.files.list(order="asc")]
-    with pytest.raises(openai.BadRequestError, match="unsupported_file"):
+    with pytest.raises(openai.BadRequestError, check=lambda error: error.code == "unsupported_file"):
         await service.openai.vector_stores.files.create(store, file_id=file)
 
 

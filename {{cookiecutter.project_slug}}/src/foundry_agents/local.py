@@ -15,7 +15,7 @@ try:
     from foundry_emulator.app import create_app
     from foundry_emulator.emulator import PROJECT_PATH
 except ImportError as error:
-    raise ProjectError(f"Working offline needs the `local` extra, which is not installed ({error}).") from error
+    raise ProjectError(f"The emulator is not installed here ({error}). Point the settings at a project.") from error
 
 __all__ = ["PROJECT_PATH", "Server", "emulator_url", "offer_apps", "serve_emulator"]
 

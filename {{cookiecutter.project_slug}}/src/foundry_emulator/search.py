@@ -72,5 +72,5 @@ def _chunks(text: str, size: int, overlap: int) -> list[str]:
     while start + size < len(text):
         end = cut(start + size)
         chunks.append(text[start:end])
-        start = max(cut(end - overlap) if overlap else end, start + size // 4)
+        start = cut(end - overlap) if overlap and end - overlap - size // 4 > start else end
     return [*chunks, text[start:]]

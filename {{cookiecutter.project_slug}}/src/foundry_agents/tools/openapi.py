@@ -9,7 +9,7 @@ from ..agent_file import OpenApiEntry
 from ..errors import Faults, ProjectError, suggest
 from ..files import Source, inside
 from ..schemas import Json
-from ..settings import Settings, is_loopback
+from ..settings import VARIABLE, Settings, is_loopback
 from .openapi_names import legal, operation_ids
 from .openapi_refs import Resolver, TooLarge
 
@@ -27,7 +27,8 @@ PLACEHOLDER = re.compile(
 class Api:
     name: str
     spec: Json
-    server: str  # as written: it may hold variables
+    server: str
+    has_variables: bool  # only an agent's own `server:` may draw on settings; a document could leak them
     connection: str | None
     place: str
 
@@ -40,7 +41,7 @@ class Api:
         return any(method not in ("get", "head", "options") for item in self.spec["paths"].values() for method in item)
 
     def url(self, settings: Settings, on_azure: bool) -> str:
-        url = settings.expand(self.server, self.place).rstrip("/")
+        url = (settings.expand(self.server, self.place) if self.has_variables else self.server).rstrip("/")
         if problem := url_problem(url, bool(self.connection)):
             raise ProjectError(f"{self.place}: the server URL {problem}.")
         if on_azure and is_loopback(url):
@@ -126,10 +127,10 @@ def _load(resolver: Resolver, file: Path, entry: OpenApiEntry, place: str) -> Ap
     spec: Json = {"openapi": _version(source), "info": {"title": title, "version": "1"}, "paths": paths}
     if schemes:
         spec |= {"components": {"securitySchemes": schemes}, "security": [{scheme: [] for scheme in schemes}]}
-    server = servers.pop()
-    if not re.search("[$%]", server) and (problem := url_problem(server, bool(entry.connection))):
+    server, has_variables = servers.pop(), bool(VARIABLE.search(entry.server or ""))
+    if not has_variables and (problem := url_problem(server, bool(entry.connection))):
         raise ValueError(f"the server URL {problem}.")
-    return Api(name, spec, server, entry.connection, place)
+    return Api(name, spec, server, has_variables, entry.connection, place)
 
 
 def _version(source: Source) -> str:
@@ -192,5 +193,4 @@ def _key_scheme(resolver: Resolver, file: Path, operation: Json, connection: str
 def _server(*levels: Any) -> str:
     server: Json = next((level["servers"][0] for level in levels if level.get("servers")), {"url": ""})
     defaults = {name: str(variable["default"]) for name, variable in server.get("variables", {}).items()}
-    url = re.sub(r"\{(\w+)\}", lambda match: defaults.get(match[1], match[0]), server["url"])
-    return url.replace("$", "%24")  # only the agent's own `server:` may draw on settings
+    return re.sub(r"\{(\w+)\}", lambda match: defaults.get(match[1], match[0]), server["url"])

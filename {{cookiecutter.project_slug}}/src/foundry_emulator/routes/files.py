@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ..emulator import Emulator
-from ..errors import ApiError, invalid, unsupported
+from ..errors import ApiError, invalid
 from ..store import Json, Store
 from ..wire import Paging, listing, new_id, now, validate
 from . import Routes
@@ -30,8 +30,8 @@ async def upload(emulator: Emulator, request: Request) -> Json:
             data = await part.read()
     except ValueError as error:
         raise invalid(f"The form is malformed: {error}") from error
-    if purpose not in ("assistants", "user_data"):
-        raise unsupported(f"files of purpose {purpose}")
+    if purpose not in ("assistants", "batch", "fine-tune", "vision", "user_data", "evals"):
+        raise invalid(f"{purpose} is not a purpose.", "purpose")
     if not data:
         raise ApiError(400, None, "File is empty.", "file", openai=True)
     file = {

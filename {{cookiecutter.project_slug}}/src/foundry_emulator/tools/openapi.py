@@ -49,6 +49,8 @@ def _operation(api: Json, path: str, method: str, item: Json) -> Tool:
     # Parameters and the body's properties share one flat object of arguments.
     declared = [*item.get("parameters", []), *operation.get("parameters", [])]
     parameters = list({(p["name"], p["in"]): p for p in declared}.values())
+    if not all(isinstance(p["name"], str) and isinstance(p["in"], str) for p in parameters):
+        raise invalid(f"{method} {path} has a parameter whose name or place is not text.", "openapi.spec")
     properties = {p["name"]: {"description": p.get("description", ""), **p.get("schema", {})} for p in parameters}
     required = [p["name"] for p in parameters if p.get("required")]
     body: Json | None = None

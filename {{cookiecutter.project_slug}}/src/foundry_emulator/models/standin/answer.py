@@ -17,7 +17,7 @@ MAX_QUOTE = 700
 def quote(scene: Scene, lacking: list[str]) -> str:
     parts = []
     for name, output in scene.results:
-        if name == "file_search" and isinstance(output, list):
+        if name == "file_search" and isinstance(output, list) and all(map(_is_passage, output)):
             parts.append(_passage(scene, output))
         else:
             lines = list(_lines(output))
@@ -25,6 +25,10 @@ def quote(scene: Scene, lacking: list[str]) -> str:
             parts.append("\n".join([f"{name} returned:", *lines[:MAX_LINES], *more]))
     parts += [f"I have no evidence for {argument}, so I did not call it." for argument in lacking]
     return "\n\n".join(parts) or _recall(scene)
+
+
+def _is_passage(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("text"), str) and "cite_as" in value
 
 
 def _lines(value: Any, label: str = "") -> Iterator[str]:

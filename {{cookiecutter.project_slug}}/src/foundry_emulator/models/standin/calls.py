@@ -49,19 +49,12 @@ def _relevant(prompt: Prompt, scene: Scene) -> list[Tool]:
     vocabulary = {tool.name: _vocabulary(tool, scene.instructions) for tool in others}
 
     def best(wanted: set[str]) -> Tool | None:
-        def score(tool: Tool) -> tuple[int, int, int]:
-            named = stems(tool.name)
-            return len(wanted & vocabulary[tool.name]) + len(wanted & named), _ready(tool), -len(named)
+        def score(tool: Tool) -> tuple[int, bool, int, int]:
+            named, asks_for = stems(tool.name), stems(" ".join(properties(tool.parameters)))
+            overlap = len(wanted & vocabulary[tool.name]) + len(wanted & named)
+            return overlap, _is_ready(tool, scene), len(wanted & asks_for), -len(named)
 
-        def _ready(tool: Tool) -> int:
-            """How many arguments the question supplies; -1 if it lacks one."""
-            try:
-                return len(_arguments(tool, scene)[0]) if wanted & vocabulary[tool.name] else -1
-            except NoEvidence:
-                return -1
-
-        top = max(others, key=score, default=None)
-        return top if top and wanted & vocabulary[top.name] else None
+        return max((tool for tool in others if wanted & vocabulary[tool.name]), key=score, default=None)
 
     picked, wanted = [], stems(scene.question)
     while tool := best(wanted):
@@ -73,6 +66,13 @@ def _relevant(prompt: Prompt, scene: Scene) -> list[Tool]:
     if not picked and (len(others) == 1 or prompt.tool_required):
         picked = others[:1]
     return chosen + picked
+
+
+def _is_ready(tool: Tool, scene: Scene) -> bool:
+    try:
+        return bool(_arguments(tool, scene))
+    except NoEvidence:
+        return False
 
 
 def _allowed(tool: Tool, question: str) -> bool:

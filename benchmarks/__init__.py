@@ -1,0 +1,1 @@
+"""The speed targets. docs/template/speed.md has the method and the latest figures."""

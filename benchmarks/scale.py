@@ -1,0 +1,122 @@
+"""Many documents, and ten times the usual size of everything."""
+
+import asyncio
+import json
+import random
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import yaml
+
+from foundry_agents.testing import Agents
+from foundry_emulator import Emulator
+from foundry_emulator.items import accept
+
+from .harness import Bench, Row, seconds
+
+# Runs a command, and prints its peak memory in kilobytes (bytes on macOS).
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+Commands = dict[str, list[str]]
+
+
+def _project(bench: Bench, name: str) -> Path:
+    (root := bench.scratch / name).joinpath("agents").mkdir(parents=True)
+    (root / ".env").write_text("FOUNDRY_PROJECT_ENDPOINT=local\nFOUNDRY_MODEL_NAME=m\n")
+    return root
+
+
+def _agent(root: Path, name: str, tool: str = "") -> None:
+    (root / f"agents/{name}.agent.md").write_text(f"---\ntools: [{tool}]\n---\nHelp.\n")
+
+
+def _documents(root: Path, count: int) -> Commands:
+    rng = random.Random(count)
+    for number in range(count):
+        (path := root / f"knowledge/{number % 50}/{number}.md").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(" ".join(f"w{rng.randrange(20_000)}" for _ in range(300)))
+    _agent(root, "a", "file_search: knowledge")
+    return {"first `apply`": ["apply"], "`ask`": ["ask", "a", "What about w77?"]}
+
+
+def _agents(root: Path, count: int) -> Commands:
+    for number in range(count):
+        _agent(root, f"a{number}")
+    return {"`check`": ["check"], "`apply`": ["apply"]}
+
+
+def _openapi(root: Path, kilobytes: int) -> Commands:
+    def path(n: int) -> object:
+        fields = {f"field{k}": {"type": "string", "description": f"Field {k} of thing {n}."} for k in range(8)}
+        body = {"content": {"application/json": {"schema": {"type": "object", "properties": fields}}}}
+        return {"post": {"operationId": f"make.thing{n}", "requestBody": body}}
+
+    paths = {f"/things/{n}": path(n) for n in range(kilobytes * 1000 // len(yaml.dump({"paths": {"/a": path(1)}})))}
+    document = {"openapi": "3.1.0", "servers": [{"url": "https://things.test"}], "paths": paths}
+    (root / "api.yaml").write_text(yaml.dump(document, Dumper=yaml.CSafeDumper))
+    _agent(root, "a", json.dumps({"openapi": "api.yaml", "operations": [f"make.thing{n}" for n in range(100)]}))
+    return {"`ask`": ["ask", "a", "Hello"]}
+
+
+def _conversation(root: Path, count: int) -> Commands:
+    store, id = Emulator(root / ".foundry", {}).store, "conv_" + "0" * 50
+    store.add("conversation", {"id": id})
+    turns = [{"role": ("user", "assistant")[n % 2], "content": f"Note {n}: " + "words " * 50} for n in range(count)]
+    for item in accept(turns):
+        store.add("item", item, id)
+    _agent(root, "a")
+    return {"`ask`": ["ask", "a", "What was note 7?", "--conversation", id]}
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    inputs: list[tuple[str, int, Callable[[Path, int], Commands]]] = [
+        ("agents", 200, _agents),
+        ("documents", 10_000, _documents),
+        ("kB of OpenAPI", 5_000, _openapi),
+        ("conversation items", 2_000, _conversation),
+    ]
+
+    def measure(root: Path, arguments: list[str]) -> tuple[float, float]:
+        peak: list[str] = []
+        command = (sys.executable, "-c", PEAK, bench.program("agents"), *arguments)
+        took = seconds(lambda: peak.append(bench.run(*command, cwd=root).stdout))
+        return took, int(peak[0]) / (1e6 if sys.platform == "darwin" else 1e3)
+
+    bench.run(bench.program("python"), "scripts/smoke_test.py", cwd=bench.project)  # compiles our own bytecode
+    for what, size, make in inputs:
+        small, large = (_project(bench, f"{make.__name__}{n}") for n in (size // 10, size))
+        make(small, size // 10)
+        for name, arguments in make(large, size).items():
+            before, after = measure(small, arguments), measure(large, arguments)
+            for index, (measured, unit) in enumerate((("time", "s"), ("memory", "MB"))):
+                label = f"{name} with {size:,} {what}, against a tenth: {measured}"
+                yield Row(label, after[index], unit, before[index], at_most=10)
+
+
+def first_sync(bench: Bench) -> Iterator[Row]:
+    _documents(root := _project(bench, "sync"), 1000)
+    harness = Agents(root, bench.scratch / "sync-state")
+    harness.faults.latency = 0.05
+
+    async def one_by_one() -> None:
+        async with harness.session() as foundry:
+            stores = foundry.connection.openai.vector_stores
+            store = await stores.create(name="baseline")
+            for path in root.glob("knowledge/*/*.md"):
+                await stores.files.upload_and_poll(vector_store_id=store.id, file=path)
+
+    def apply() -> None:
+        bench.run(bench.program("agents"), "apply", cwd=root, **harness.settings)
+
+    with harness.server:
+        bench.run(bench.program("agents"), "plan", cwd=root, **harness.settings)
+        ours = seconds(apply)
+        harness.emulator.requests.clear()
+        apply()
+        uploads = sum(request.startswith("POST") for request in harness.emulator.requests)
+        theirs = seconds(lambda: asyncio.run(one_by_one()))
+    yield Row("First sync of 1,000 documents, against one by one", 1000 / ours, "a second", 1000 / theirs, at_least=8)
+    yield Row("Writes by a second sync", uploads, "requests")

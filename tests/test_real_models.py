@@ -1,0 +1,117 @@
+"""A chat server in the stand-in's place, and search by meaning."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+
+import httpx2
+import pytest
+from huggingface_hub import try_to_load_from_cache
+from starlette.responses import Response
+
+from foundry_emulator.emulator import DEFAULT_EMBEDDINGS
+from support.projects import need
+from support.servers import closed_port_url, serve
+
+
+def stream(*deltas, finish="stop"):
+    chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    chunks += [{"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}] * bool(finish)
+    chunks.append({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 1}})
+    return Response("".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks), media_type="text/event-stream")
+
+
+def call(index, **function):
+    return {"tool_calls": [{"index": index, "function": function}]}
+
+
+def use(project, url):
+    project.write(".env", f"{project.read('.env')}\nFOUNDRY_EMULATOR_MODEL_URL={url}\n")
+
+
+def test_tool_calls_and_citations_through_a_scripted_chat_server(samples):
+    turns = [
+        stream(
+            call(0, name="file_search", arguments='{"query":'),
+            call(1, name="weather_get_weather", arguments='{"location": "Tokyo"}'),
+            call(0, arguments='"Tokyo"}'),
+            finish="tool_calls",
+        ),
+        stream({"content": "Fold a lantern[d"}, {"content": "oc1]."}),
+    ]
+    with serve(lambda request, body: turns.pop(0)) as server:
+        use(samples, f"{server.url}/v1#tiny:1b")
+        result = samples.json("ask", "tourist", "Tokyo?")
+    assert (result["text"], result["citations"]) == ("Fold a lantern.", [{"file": "knowledge/cities/tokyo.md"}])
+    assert (result["model"], result["usage"]["total_tokens"]) == ("tiny:1b on a chat server", 22)
+    sent = json.loads(server.seen[1].state.body)
+    assert (sent["model"], [m["role"] for m in sent["messages"]]) == (
+        "tiny:1b",
+        ["system", "user", *["assistant", "tool"] * 2],
+    )
+    assert "Rainy, 22" in sent["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        (None, "model_error"),
+        (Response("No.", 500), "model_error"),
+        (Response("<html>"), "model_error"),
+        (stream({"content": "Half"}, finish=None), "model_error"),
+        (stream({"content": "Half"}, finish="length"), "incomplete"),
+    ],
+)
+def test_the_stand_in_never_takes_over(project, answer, code):
+    project.agent("a")
+    with serve(lambda request, body: answer) as server:
+        use(project, server.url if answer else closed_port_url())
+        result = project.json("ask", "a", "Hi", status=1)
+    assert (result["last_error"]["code"], result["text"]) == (code, "")
+
+
+@pytest.fixture
+def llama():
+    program = need(shutil.which("llama-server"), "llama-server")
+    model, url = need(os.environ.get("TEST_GGUF_MODEL"), "TEST_GGUF_MODEL"), closed_port_url()
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", url.rpartition(":")[2], "-c", "2048", "-t", "1"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                try:
+                    httpx2.get(f"{url}/health", trust_env=False).raise_for_status()
+                    break
+                except httpx2.HTTPError:
+                    time.sleep(0.2)
+            yield f"{url}/v1"
+        finally:
+            process.kill()
+
+
+def test_a_real_llama_server_streams_and_follows_a_schema(project, llama):
+    """SmolLM2-135M makes no tool calls, so the scripted server above covers those."""
+    use(project, llama)
+    project.write("tools/out.py", "from pydantic import BaseModel\nclass Answer(BaseModel):\n    is_red: bool\n")
+    project.agent("talk", "temperature: 0", body="Answer in one short sentence.")
+    project.agent("judge", "temperature: 0", "output: tools.out:Answer")
+    result = project.json("pipeline", "What is the capital of France?", "talk", "judge")
+    assert "Paris" in result["steps"][0]["text"]
+    assert isinstance(result["output"]["is_red"], bool)
+    assert result["steps"][0]["usage"]["output_tokens"] > 0
+
+
+@pytest.mark.parametrize(("setting", "cited"), [("off", []), ("", [{"file": "knowledge/refunds.md"}])])
+def test_a_paraphrase_is_found_only_by_meaning(project, setting, cited):
+    need(
+        try_to_load_from_cache(DEFAULT_EMBEDDINGS, "onnx/model.onnx"), f"{DEFAULT_EMBEDDINGS} in the Hugging Face cache"
+    )
+    os.environ["FOUNDRY_EMULATOR_EMBEDDINGS"] = setting
+    filler = "Lorries leave that depot hourly, carrying timber north. " * 30
+    project.write(
+        "knowledge/refunds.md", f"{filler}\n\nCustomers receive full refunds within thirty days after purchase."
+    )
+    project.write("knowledge/parking.md", "Bicycles belong behind building C.")
+    project.agent("help", "tools: [file_search: knowledge]")
+    assert project.json("ask", "help", "can I get my money back?")["citations"] == cited
