@@ -48,6 +48,8 @@ class Bench:
         dropped = ("PYTHON", "VIRTUAL_ENV", "UV_PROJECT", "FOUNDRY_", "WEATHER_", "AZURE_", "OTEL_", "APPLICATIONINS")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.env["FOUNDRY_EMULATOR_EMBEDDINGS"] = "off"
+        self.template = scratch / "template"
+        self.run("git", "clone", REPO, self.template)  # what is committed, with no caches in it
 
     def run(self, *command: object, cwd: Path | None = None, **env: str) -> subprocess.CompletedProcess[str]:
         words = [str(word) for word in command]
@@ -58,7 +60,7 @@ class Bench:
 
     def generate(self, name: str, smoke_test: str = "no", **env: str) -> str:
         answers = [f"project_slug={name}", f"run_smoke_test={smoke_test}"]
-        return self.run(COOKIECUTTER, "--no-input", REPO, *answers, **env).stdout
+        return self.run(COOKIECUTTER, "--no-input", self.template, *answers, cwd=None, **env).stdout
 
     @cached_property
     def project(self) -> Path:

@@ -60,11 +60,21 @@ def is_rerendering() -> bool:
     return frame is not None
 
 
+class Plain(str):
+    """Text with no Jinja in it."""
+
+    def render(self, **context: object) -> str:
+        return str(self)
+
+
 class Answers(Extension):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
         # Unlike `tojson`, this is also right for TOML and YAML, which cannot read an emoji's two escapes.
         environment.filters["in_quotes"] = lambda text: json.dumps(text, ensure_ascii=False)[1:-1]
+        # Cookiecutter compiles each file's path as a template, which would be a fifth of all its work.
+        compile = environment.from_string
+        vars(environment)["from_string"] = lambda text: compile(text) if "{" in text else Plain(text)
         environment.filters.update(to_slug=to_slug, check_answers=check_answers)
         environment.globals["template"] = lambda: {
             "root": str(ROOT),

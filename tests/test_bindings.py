@@ -201,7 +201,11 @@ def test_a_link_inside_the_root_works(project):
 
 
 def test_mcp_json_as_vs_code_saves_it(project):
-    text = '{ // mine\n"$schema": "x", "inputs": [], "servers": {"a/b": {"type": "HTTP", "url": "${env:U}", "tools": [], "gallery": true,},},}'
+    text = """{ // mine
+        "$schema": "x",
+        "inputs": [],
+        "servers": {"a/b": {"type": "HTTP", "url": "${env:U}", "tools": [], "gallery": true,},},
+    }"""
     project.write("mcp.json", text)
     assert bindings.discover_mcp_servers(project.root) == (
         bindings.MCPServerDefinition("a/b", bindings.MCPHTTPConfig("${env:U}", ())),
@@ -278,7 +282,8 @@ def test_call_agent_takes_only_json(value):
 
 
 def test_ordinary_imports_never_load_durable(project):
-    code = "import sys; from foundry_agents import FoundryFunctionApp as App; App(); print([m for m in sys.modules if m.startswith(('durabletask', 'azure.durable'))])"
+    code = "import sys; from foundry_agents import FoundryFunctionApp as App; App()\n"
+    code += "print([m for m in sys.modules if m.startswith(('durabletask', 'azure.durable'))])"
     assert project.run(sys.executable, "-c", code).stdout.strip() == "[]"
 
 

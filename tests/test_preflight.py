@@ -23,7 +23,7 @@ def test_every_problem_at_once_with_its_command(samples, azure):
     azure.unregistered = {"Microsoft.Web", "Microsoft.KeyVault"}
     azure.lists["usages"] = [usage(MINI, 50, 30), usage(MINI, 200, sku="DataZoneStandard")]
     azure.lists["permissions"] = [{"actions": ["*"], "notActions": ["Microsoft.Authorization/*/Write"]}]
-    deleted = "/subscriptions/sub-1/providers/Microsoft.CognitiveServices/locations/westus/resourceGroups/{}/deletedAccounts/aif-1"
+    deleted = "/providers/Microsoft.CognitiveServices/locations/westus/resourceGroups/{}/deletedAccounts/aif-1"
     azure.lists["deletedAccounts"] = [{"id": deleted.format(group), "name": "aif-1"} for group in ("rg-dev2", "rg-dev")]
     assert [(status, fix) for status, _, fix in problems(samples, 1)] == [
         ("failed", "azd env set DEPLOY_CLASSIC_HUB true"),
@@ -33,7 +33,8 @@ def test_every_problem_at_once_with_its_command(samples, azure):
         ("failed", "azd env set AZURE_MODEL_SKU DataZoneStandard"),
         (
             "failed",
-            "az cognitiveservices account purge --name aif-1 --resource-group rg-dev --location westus --subscription sub-1",
+            "az cognitiveservices account purge --name aif-1 --resource-group rg-dev "
+            "--location westus --subscription sub-1",
         ),
     ]
 

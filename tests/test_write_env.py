@@ -20,7 +20,8 @@ OUTPUTS = {
     "WEATHER_API_URL": "https://w.test",
     "AZURE_TENANT_ID": "t",
 }
-MINE = "# Mine\nKEY='a\nb' # kept\n\nexport FOUNDRY_PROJECT_ENDPOINT=local # note\nFOUNDRY_MODEL_NAME=\"m\"\nFOUNDRY_PROJECT_ENDPOINT=twice\nLAST=1"
+TOP = "# Mine\nKEY='a\nb' # kept\n\nexport FOUNDRY_PROJECT_ENDPOINT={} # note\nFOUNDRY_MODEL_NAME=\"m\"\n"
+MINE = TOP.format("local") + "FOUNDRY_PROJECT_ENDPOINT=twice\nLAST=1"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -28,7 +29,7 @@ def test_it_merges_only_our_keys_and_switches_back(samples, azure, encoding):
     samples.write(".env", MINE.replace("\n", "\r\n").encode(encoding))
     azure.set(**OUTPUTS, API_CONNECTION_KEY="s3cret", APPLICATIONINSIGHTS_CONNECTION_STRING="Key=$a;b=!`")
     samples.cli("write_env")
-    head = "# Mine\nKEY='a\nb' # kept\n\nexport FOUNDRY_PROJECT_ENDPOINT={} # note\nFOUNDRY_MODEL_NAME=\"m\"\nLAST=1\nAZURE_TENANT_ID=t\n"
+    head = TOP + "LAST=1\nAZURE_TENANT_ID=t\n"
     tail = "APPLICATIONINSIGHTS_CONNECTION_STRING='Key=$a;b=!`'\nWEATHER_API_URL=https://w.test\n"
     assert samples.read(".env") == head.format(ENDPOINT) + tail
     assert (samples.root / ".env").stat().st_mode & 0o077 == 0

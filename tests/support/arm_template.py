@@ -100,9 +100,9 @@ class Deployment:
 
     def reference(self, wanted, version=None, full=None):
         for key, resource in self.resources.items():
-            if "copy" not in resource and wanted in (key, self.id(resource["type"], self.value(resource["name"]))):
-                if resource["type"] == "Microsoft.Resources/deployments":
-                    return self.module(key)
+            is_module = resource["type"] == "Microsoft.Resources/deployments"
+            if is_module and wanted in (key, self.id(resource["type"], self.value(resource["name"]))):
+                return self.module(key)
         name = self.value(self.resources[wanted]["name"]) if wanted in self.resources else wanted.rpartition("/")[2]
         properties = {
             "principalId": f"principal of {name}",
