@@ -187,6 +187,17 @@ def test_quotes_and_operators_are_just_text(http, query):
     assert [result["filename"] for result in found] == ["fruit.md"]
 
 
+def test_a_store_has_a_limit(http, monkeypatch):
+    monkeypatch.setattr("foundry_emulator.routes.vector_stores.MAX_FILES", 2)
+    make_store(http, c="C")
+    store = make_store(http, a="A", b="B")
+    _, other, third = (file["id"] for file in http.get("/openai/v1/files").json()["data"])
+    files = f"/openai/v1/vector_stores/{store}/files"
+    assert http.post(files, json={"file_id": third}).status_code == 400
+    http.delete(f"{files}/{other}")
+    assert [http.post(files, json={"file_id": id}).status_code for id in (third, other)] == [200, 400]
+
+
 def test_search_results_are_shown_only_on_request(http):
     tools = [{"type": "file_search", "vector_store_ids": [make_store(http, fruit="Quince jam.")]}]
     assert "results" not in respond(http, input="quince?", tools=tools).json()["output"][0]

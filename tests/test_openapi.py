@@ -16,6 +16,7 @@ from foundry_emulator.tools.openapi import build_request, operations
 from support.servers import closed_port_url, document, operation, serve
 
 ITEM = {"/items/{id}": {"get": operation("getItem", ("id", "path"))}}
+BEARER = {"security": [{"b": []}], "components": {"securitySchemes": {"b": {"type": "http", "scheme": "bearer"}}}}
 KEYED = {
     "security": [{"key": []}],
     "components": {"securitySchemes": {"key": {"type": "apiKey", "in": "header", "name": "X-Key"}}},
@@ -107,12 +108,13 @@ def test_an_api_that_errs_or_is_down_fails_the_run(project, agents, http, api, s
     assert http.get(f"/openai/v1/conversations/{result.conversation_id}/items").json()["data"] == []
 
 
-def test_a_connection_sends_its_key_and_stores_it_nowhere(project, api):
-    define(project, document(ITEM, **KEYED), "connection: shop-api", server=api.url)
+@pytest.mark.parametrize(("security", "header"), [(KEYED, "x-key"), (BEARER, "authorization")])
+def test_a_connection_sends_its_key_and_stores_it_nowhere(project, api, security, header):
+    define(project, document(ITEM, **security), "connection: shop-api", server=api.url)
     assert project.json("ask", "buyer", "Get item A-7", status=1)["last_error"]["code"] == "connection_not_found"
     project.write(".env", project.read(".env") + "FOUNDRY_CONNECTION_SHOP_API=s3cret")
     shown = project.cli("ask", "buyer", "Get item A-7", "--json").output
-    assert (api.seen[0].headers["x-key"], api.seen[0].url.path) == ("s3cret", "/items/A-7")
+    assert (api.seen[0].headers[header], api.seen[0].url.path) == ("s3cret", "/items/A-7")
     assert "s3cret" not in shown
     assert not any(b"s3cret" in data for name, data in project.files().items() if name != ".env")
 
@@ -136,7 +138,6 @@ def posting(schema, **extra):
 
 
 BOMB = {f"s{n}": {"allOf": [{"$ref": f"#/x/s{n + 1}"}] * 9} for n in range(20)} | {"s20": {}}
-BEARER = {"security": [{"b": []}], "components": {"securitySchemes": {"b": {"type": "http", "scheme": "bearer"}}}}
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,8 @@ BEARER = {"security": [{"b": []}], "components": {"securitySchemes": {"b": {"typ
         (document({"/{id}": {"get": operation("a")}}), "", "declare 'id'"),
         (document(ITEM, **KEYED), "", "needs the key 'X-Key'. Add `connection: NAME`"),
         (document(ITEM), "connection: c", "no key would be sent"),
-        (document(ITEM, **BEARER), "connection: c", "apiKey header called Authorization"),
+        (document(ITEM, **BEARER), "", "buyer.agent.md:3: api/shop.json needs the key 'Authorization'"),
+        (document(ITEM, security=[{"a": [], "b": []}]), "connection: c", "Foundry sends one key"),
         (document(ITEM), "operations: [getItme]", "Did you mean 'getItem'"),
         (posting({"$ref": "https://x.test/a.json"}), "", "is remote"),
         (posting({"$ref": "../../x.json"}), "", "outside the project"),

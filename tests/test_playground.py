@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
@@ -30,7 +31,7 @@ def page(site):
     program = need(os.environ.get("CHROMIUM") or shutil.which("chromium"), "chromium on PATH, or CHROMIUM")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        page = browser.new_page(viewport={"width": 1180, "height": 860})
+        page = browser.new_page(viewport={"width": 1180, "height": 900})
         problems = []
         page.on("pageerror", lambda error: problems.append(error))
         page.on("request", lambda request: request.url.startswith(site.url) or problems.append(request.url))
@@ -76,16 +77,16 @@ def test_a_conversation_becomes_a_check_that_passes(page, samples):
     before = samples.read("checks/samples.yaml")
     page.locator(".pick", has_text="tourist").click()
     page.get_by_role("button", name="Suggest a good").click()
+    page.locator("summary", has_text="weather_get_weather").click()
+    page.locator(".question").scroll_into_view_if_needed()
+    shoot(page, "light")
     page.get_by_role("button", name="Save as a check").click()
     expect(page.get_by_role("status")).to_have_text("Saved checks/tourist.yaml")
     ask(page, "And a thing to do in Tokyo?")
     expect(page.locator(".step .completed")).to_have_count(2)
-    shoot(page, "light")
     page.get_by_role("button", name="Save as a check").last.click()
     expect(page.get_by_role("status").last).to_have_text("Saved checks/tourist-2.yaml")
     assert (samples.read("checks/samples.yaml"), "turns:" in samples.read("checks/tourist-2.yaml")) == (before, True)
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
         assert "2 of 2 passed" in pool.submit(samples.cli, "smoke_test", "tourist", "tourist-2").result().stdout
 

@@ -32,6 +32,7 @@ CREATE TRIGGER unindexed AFTER DELETE ON chunks BEGIN
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+TUNING = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000;"
 LIVE = "FROM objects WHERE kind = ? AND parent = ? AND body IS NOT NULL"
 
 
@@ -47,7 +48,7 @@ class Store:
                 (found,) = self.db.execute("PRAGMA user_version").fetchone()
                 if found > FORMAT:
                     raise sqlite3.DatabaseError(f"it has format {found}, and this release reads {FORMAT}")
-                self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+                self.db.executescript(TUNING)
                 if not found:
                     self.db.executescript(SCHEMA)
         except sqlite3.DatabaseError as error:

@@ -16,6 +16,8 @@ from .openapi_refs import Resolver, TooLarge
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 BODY_TYPES = ("application/json", "application/json-patch+json")
 MAX_OPERATIONS = 128
+# Foundry knows only apiKey schemes. To it, a bearer, basic or OAuth token is a key in this header.
+AUTHORIZATION = {"authorization": {"type": "apiKey", "in": "header", "name": "Authorization"}}
 PLACEHOLDER = re.compile(
     r"[<>{}]|//(your|my-?api|placeholder|change-?me|replace-?me|todo|xxx+)\b"
     r"|//([^/]*\.)?(example(\.(com|org|net))?|invalid)(:\d+)?(/|$)",
@@ -122,7 +124,9 @@ def _load(resolver: Resolver, file: Path, entry: OpenApiEntry, place: str) -> Ap
     if len(servers) > 1 or len(schemes) > 1:
         raise ValueError("a tool has one server and one key. Split it in two with `operations:` and `name:`.")
     if entry.connection and not schemes:
-        raise ValueError(f"no key would be sent: {source.name} needs an apiKey scheme, named under `security`.")
+        raise ValueError(f"no key would be sent: {source.name} needs a scheme, named under `security`.")
+    for scheme in [] if entry.connection else schemes.values():
+        raise ValueError(f"{source.name} needs the key {scheme['name']!r}. Add `connection: NAME` to the tool.")
 
     spec: Json = {"openapi": _version(source), "info": {"title": title, "version": "1"}, "paths": paths}
     if schemes:
@@ -178,16 +182,11 @@ def _key_scheme(resolver: Resolver, file: Path, operation: Json, connection: str
     if not any(choices) or ({} in choices and not connection):
         return {}
     defined = resolver.follow(document.get("components", {}), file)[0].get("securitySchemes", {})
-    for name in (name for choice in choices if len(choice) == 1 for name in choice):
-        scheme = resolver.inline(defined.get(name, {}), file)
-        if scheme.get("type") == "apiKey":
-            if not connection:
-                raise ValueError(f"it needs the key {scheme['name']!r}. Add `connection: NAME` to the tool.")
-            return {name: scheme}
-    raise ValueError(
-        "Foundry authenticates with one apiKey scheme, from `connection: NAME`. For a bearer token, declare "
-        "an apiKey header called Authorization under securitySchemes, and start the key with 'Bearer '."
-    )
+    usable = {name: resolver.inline(defined.get(name), file) for one in choices if len(one) == 1 for name in one}
+    if not usable or not all(usable.values()):
+        raise ValueError("Foundry sends one key, so `security` needs a choice of one scheme from securitySchemes.")
+    keys = ({name: scheme} for name, scheme in usable.items() if scheme["type"] == "apiKey")
+    return next(keys, AUTHORIZATION)
 
 
 def _server(*levels: Any) -> str:

@@ -91,12 +91,20 @@ async def _attach(emulator: Emulator, id: str, file_id: str, how: Indexing, batc
     with store.transaction():
         store.get("vector store", id)
         store.get("file", file_id)
-        if store.count("store file", id) >= MAX_FILES and not store.find("store file", file_id, id):
+        if _is_full(store, id) and not store.find("store file", file_id, id):
             raise invalid(f"A vector store holds at most {MAX_FILES:,} files.", "file_id")
         store.add("store file", attached | outcome, id)
         if text:
             emulator.index.add(id, file_id, text, sizes.max_chunk_size_tokens, sizes.chunk_overlap_tokens)
     return attached
+
+
+def _is_full(store: Store, id: str) -> bool:
+    """Counting on every attach would make a large sync quadratic, so count only once the room left is used up."""
+    room = store.find("room", id) or {"id": id, "left": 0}
+    left = room["left"] or MAX_FILES - store.count("store file", id)
+    store.add("room", room | {"left": max(left - 1, 0)})
+    return left <= 0
 
 
 def _counted(store: Store, id: str, body: Json, batch: str | None = None) -> Json:

@@ -18,10 +18,11 @@ async function api(path, options = {}) {
   return response;
 }
 
-function showTarget(target, model) {
+// Until an answer has come, only the deployment is known, not what stands behind it.
+function showTarget(target, model, label) {
   $("target").textContent = target;
   $("target-badge").className = `badge ${target}`;
-  if (model) $("model").textContent = model;
+  if (model) [$("model").textContent, $("model-label").textContent] = [model, label];
 }
 
 function showFaults(faults) {
@@ -33,7 +34,7 @@ async function load() {
   const found = await (await api("state")).json();
   state.cases = found.cases;
   $("project").textContent = found.project;
-  showTarget(found.target, !state.conversation && found.model);
+  showTarget(found.target, !state.conversation && found.model, "Deployment");
   showFaults(found.faults);
 
   const pick = (steps, title, detail) => {
@@ -125,7 +126,7 @@ class Step {
   }
 
   agent_finished({ result }) {
-    showTarget(result.target, result.model);
+    showTarget(result.target, result.model, "Model");
     const { input_tokens, output_tokens } = result.usage;
     const facts = ` · ${input_tokens} tokens in, ${output_tokens} out · ${result.seconds.toFixed(2)} s`;
     this.meta.replaceChildren(el("b", { className: result.status }, result.status), facts);
