@@ -87,7 +87,8 @@ def test_a_stranger_builds_a_support_desk_from_a_git_url(tmp_path):
     generate(f"git+{source.root.as_uri()}", tmp_path, "project_name=Desk", "run_smoke_test=yes")
     desk, page = Folder(tmp_path / "desk"), DOCS / "your-own-agents.md"
     for pattern in blocks(page, "text")[0].split():
-        assert (found := list(desk.root.glob(pattern))), pattern
+        found = list(desk.root.glob(pattern))
+        assert found, pattern
         for path in found:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     edits = {
