@@ -86,6 +86,8 @@ def test_repeat_and_turns(project, wired, agents):
         ("York", "New York", False),
         ({"contains": "york"}, "New York", True),
         ({"contains": ""}, "x", False),
+        *(({"contains": "25"}, text, False) for text in ("125", "25.5", "25,000", "-25", "at -25°C", "1.25")),
+        *(({"contains": "25"}, text, True) for text in ("25.", "25.00", "25, 26", "20-25", "A-25")),
         ("no", False, True),
         (True, 1, False),
         (1, True, False),
@@ -97,6 +99,32 @@ def test_repeat_and_turns(project, wired, agents):
 )
 def test_matching(wanted, found, expected):
     assert matches(wanted, found) is expected
+
+
+def test_an_empty_list_expects_none(samples):
+    asks = {"calls": "umbrella", "cites": "city-guide"}
+    cases = [
+        {"name": key, "agent": agent, "ask": "What is in Tokyo?", "expect": {key: []}} for key, agent in asks.items()
+    ]
+    samples.write("checks/samples.yaml", [*cases, cases[1] | {"name": "none", "ask": "Medlar?"}])
+    assert [check["status"] for check in samples.json("smoke_test", status=1)["checks"]] == [
+        "failed",
+        "failed",
+        "passed",
+    ]
+
+
+def test_a_child_process_stays_out_of_json(project):
+    code = "import subprocess, sys\ndef get() -> int:\n    return subprocess.call([sys.executable, '-c', 'print(1)'])"
+    project.write("tools/child.py", code)
+    project.agent("a", "tools: [function: 'tools.child:get']")
+    assert json.loads(project.run(*AGENTS, "ask", "a", "Go", "--json").stdout)["tool_calls"][0]["output"] == 0
+    assert project.json("ask", "a", "too", "many", status=2)["last_error"]["code"] == "bad_usage"
+
+
+def test_check_loads_local_apps(samples):
+    samples.edit("pyproject.toml", "weather_api.app:app", "weather_api.ap:app")
+    assert "local app WEATHER_API_URL: cannot import" in samples.cli("check", status=2).stdout
 
 
 def test_later_commands_reuse_everything(samples):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from foundry_agents import ProjectError, RunError
+from foundry_agents import ProjectError, RunError, mirror
 from foundry_agents.results import ignore
 from foundry_agents.stores import Store
 from support import documents
@@ -73,6 +73,31 @@ def test_formats_and_encodings(library, agents):
     for name, quote in zip(files, quotes, strict=True):
         result = agents.ask("reader", f"what about the {quote.split()[0]}?")
         assert (quote in result.text, result.citations[0].file) == (True, f"knowledge/{name}")
+
+
+@pytest.mark.parametrize(
+    "data", ["Возврат".encode("cp1251"), "返品は四十五日".encode("shift-jis"), "Café".encode() + b"\xa0"]
+)
+def test_text_is_refused_rather_than_garbled(library, data):
+    library.write("knowledge/odd.txt", data)
+    assert "odd.txt: not clearly UTF-8" in library.cli("apply", status=2).stderr
+
+
+def test_a_table_keeps_its_rows(library, agents):
+    library.write("knowledge/budget.docx", documents.word("Monitor", "310 EUR"))
+    assert "Monitor | 310 EUR" in agents.ask("reader", "What about a monitor?").text
+
+
+def test_a_stores_count_may_lag_behind_its_files(library, agents, monkeypatch):
+    real, listings = mirror._attached, []
+
+    async def lagging(*arguments):
+        listings.append(files := await real(*arguments))
+        return {id: file | {"status": "in_progress"} for id, file in files.items()} if len(listings) < 3 else files
+
+    monkeypatch.setattr(mirror, "_attached", lagging)
+    library.cli("apply")
+    assert (len(stored(agents)), len(listings)) == (2, 3)
 
 
 def test_a_windows_checkout_has_the_same_plan(library):

@@ -123,7 +123,7 @@ def test_a_malformed_request_gets_4xx_and_never_500(http):
         {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "City: Oslo, n: 3"}]},
         {"type": "function_call", "call_id": "c", "name": "file_search", "arguments": "{}"},
         {"type": "function_call_output", "call_id": "c", "output": '[{"a": 1}]'},
-        {"type": "file_search_call", "queries": ["a"], "role": "x", "approve": False},
+        {"type": "file_search_call", "queries": ["a"], "role": "x", "approve": False, "approval_request_id": []},
     ]
     text = {"format": {"type": "json_schema", "name": "a", "schema": schema, "strict": False}}
     question = {"model": "test-model", "input": "Which city is in Oslo? n: 3"}

@@ -1,11 +1,11 @@
 """The runtime under each fault: a bounded retry or a clear failure, and a conversation that still works."""
 
 import asyncio
-import json
 import os
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 
@@ -103,7 +103,8 @@ def test_a_conversation_works_after_the_process_is_stopped_mid_call(counter, age
     id = http.post("/openai/v1/conversations", json={}).json()["id"]
     hold = counter.write("tools/hold", "")
     command = [*AGENTS, "ask", "counter", "Count?", "--conversation", id]
-    with subprocess.Popen(command, cwd=counter.root, stderr=subprocess.PIPE, text=True) as process:
+    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits a deaf ear
+    with subprocess.Popen(command, cwd=counter.root, stderr=subprocess.PIPE, text=True, preexec_fn=hear) as process:
         while not (counter.root / "tools/calls").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(getattr(signal, how))
@@ -141,7 +142,7 @@ def test_nothing_falls_back_to_the_emulator(project):
 
 def test_details_of_an_error_are_kept():
     body = {"error": {"code": "invalid_payload", "message": "Bad.", "details": [{"param": "text"}]}}
-    error = from_body(json.loads(json.dumps(body)), 400, {"retry-after-ms": "1500"})
+    error = from_body(body, 400, {"retry-after-ms": "1500"})
     assert (error.message, error.retry_after) == ("Bad. (parameter: text)", 1.5)
 
 

@@ -9,7 +9,7 @@ from foundry_agents.project import Project
 from foundry_agents.testing import Call, Refusal
 
 TOOLS = '''
-import asyncio, datetime, enum, threading, time
+import asyncio, datetime, enum, sqlite3, threading, time
 from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
@@ -47,6 +47,11 @@ def hang() -> str:
 async def nap() -> str:
     await asyncio.sleep(60)
 
+def rows(plain: bool) -> list:
+    db = sqlite3.connect(":memory:")
+    db.row_factory = sqlite3.Row
+    return [object()] if plain else db.execute("SELECT 1 AS n").fetchall()
+
 def untyped(x): ...
 def loose(x: dict[str, int]): ...
 def anything(x: Any): ...
@@ -64,7 +69,7 @@ class Bill(BaseModel):
 @pytest.fixture
 def shop(project):
     project.write("tools/shop.py", TOOLS)
-    names = ("order", "meet", "boom", "leave", "hang", "nap")
+    names = ("order", "meet", "boom", "leave", "hang", "nap", "rows")
     tools = [f"  - {{function: 'tools.shop:{n}', timeout: {0.2 if n in ('hang', 'nap') else 30}}}" for n in names]
     project.agent("clerk", "tools:", *tools)
     project.agent("biller", "tools: []", "output: tools.shop:Bill")
@@ -94,6 +99,11 @@ def test_arguments_arrive_typed_and_null_takes_the_default(shop, agents):
     assert "schema: Input should be greater than 0" in bad.output["error"]
 
 
+def test_database_rows_reach_the_model(shop, agents):
+    agents.script(Call("rows", {"plain": False}), "Done.")
+    assert agents.ask("clerk", "Go").tool_calls[0].output == [{"n": 1}]
+
+
 def test_parallel_calls_run_at_once(shop, agents):
     agents.script([Call("meet", {"name": "a"}), Call("meet", {"name": "b"})], "Met.")
     assert [call.output for call in agents.ask("clerk", "Meet").tool_calls] == ["a", "b"]
@@ -104,6 +114,7 @@ def test_parallel_calls_run_at_once(shop, agents):
     [
         (Call("boom"), "KeyError: 'kaput'"),
         (Call("leave"), "SystemExit"),
+        (Call("rows", {"plain": True}), "is not JSON"),
         (Call("hang"), "No result within 0.2 seconds"),
         (Call("nap"), "No result within 0.2 seconds"),
         (Call("missing"), "There is no tool 'missing'"),

@@ -1,7 +1,6 @@
 """A rehearsal of `azd provision`: the hooks as azure.yaml writes them, the compiled Bicep's outputs, and doubles."""
 
 import json
-import os
 import zipfile
 
 import pytest
@@ -77,23 +76,24 @@ def test_without_the_api_or_roles_the_rest_still_works(samples, azure, agents, a
     assert not any(call.startswith("deploy") for call in azure.azd_calls)
     statuses = [check["status"] for check in samples.json("smoke_test", status=1)["checks"]]
     assert (statuses.count("passed"), statuses.count("skipped")) == (5, 3)
+    samples.edit("agents/umbrella.agent.md", "You tell", "Tell")
+    assert [change["action"] for change in samples.json("apply", "--yes", status=2)["changes"]] == ["update"]
 
 
 def test_a_failure_says_what_is_done_and_resuming_removes_nothing(samples, azure, agents, api):
-    azure.azd["deploy_error"] = "ERROR: SubscriptionIsOverQuotaForSku"
+    azure.azd["deploy_errors"] = ["ERROR: storage answered 403", "ERROR: SubscriptionIsOverQuotaForSku"]
     provision_resources(azure, agents, api)
     said = samples.cli("postprovision", status=1).stderr
     assert all(part in said for part in ("DEPLOY_API false", ".env is written.", "uv run scripts/postprovision.py"))
     assert api.url in samples.read(".env")
 
-    del azure.azd["deploy_error"]
-    azure.set()
+    assert azure.azd_calls.count("deploy --all --no-prompt") == 2  # only the new role was waited for
     agents.faults.inject("unauthorized", times=99, path="GET /deployments")
     said = samples.cli("postprovision", "--wait", "0.2", status=1).stderr
     assert all(part in said for part in ("the code is deployed.", "Foundry User"))
 
     agents.faults.pending.clear()
     samples.cli("postprovision")
-    os.remove(samples.root / "agents/umbrella.agent.md")  # noqa: PTH107
+    (samples.root / "agents/umbrella.agent.md").unlink()
     samples.cli("postprovision")
     assert agents.emulator.store.count("agent") == 10

@@ -68,9 +68,18 @@ def test_removal_asks_first(shop, agents, answer):
     }
 
 
-def test_a_broken_agent_is_not_taken_for_a_removed_one(shop, agents):
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        lambda shop: shop.write("agents/reader.agent.md", "---\nbroken"),
+        lambda shop: (shop.root / "agents").rename(shop.root / "agentz"),
+        lambda shop: (shop.root / "agents/plain.agent.md").rename(shop.root / "agents/plain.md"),
+    ],
+)
+def test_a_broken_or_misplaced_agent_is_not_taken_for_a_removed_one(shop, agents, mishap):
     shop.cli("apply")
-    shop.write("agents/reader.agent.md", "---\nbroken")
+    mishap(shop)
+    shop.cli("check", status=2)
     shop.cli("apply", "--yes", status=2)
     assert agents.emulator.store.count("agent") == 2
 

@@ -210,6 +210,13 @@ def test_a_bad_server_is_refused_before_the_agent_is_made(project, agents, serve
     assert not agents.emulator.requests
 
 
+@pytest.mark.parametrize(
+    "server", ["https://todo-api.azurewebsites.net", "https://myapi.contoso.com", "https://yourls.org"]
+)
+def test_a_real_host_is_not_a_placeholder(project, server):
+    assert load(project, document(ITEM), server=server).url(Settings(project.root), on_azure=True) == server
+
+
 def test_loopback_is_refused_on_azure(project):
     define(project, document(ITEM), server="http://localhost:8000")
     project.write(

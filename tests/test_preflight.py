@@ -93,6 +93,13 @@ def test_an_unset_choice_is_a_warning(samples, azure, unset):
     assert (status, fix.split()[3]) == ("warning", unset)
 
 
+def test_a_stale_address_and_a_region_that_cannot_change(samples, azure):
+    azure.set(DEPLOY_API="false", WEATHER_API_URL="https://func-api-1.azurewebsites.net", AZURE_LOCATION="westus")
+    azure.lists["accounts"] = []
+    fixes = ['azd env set WEATHER_API_URL ""', "azd env new eastus2 --location eastus2 --subscription sub-1"]
+    assert [fix for _, _, fix in problems(samples, 0)] == fixes
+
+
 def test_signed_out_is_a_warning(samples, azure):
     azure.azd["signed_out"] = True
     azure.set()

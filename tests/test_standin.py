@@ -32,6 +32,7 @@ class Bill(BaseModel):
     customer_name: str
     lines: list[Line]
     purchase_order: str | None
+    tags: list[str] = ["new"]
 
 class Owner(BaseModel):
     supplier_id: str
@@ -70,6 +71,12 @@ def invoice(id):
         ("Delete invoice INV-9", [("delete_invoice", {"invoice_id": "INV-9"})]),
         ("Don't delete invoice INV-9", [invoice("INV-9")]),
         ("Was invoice INV-9 deleted?", [invoice("INV-9")]),
+        ("Keep invoice 1 and delete invoice 2", [("delete_invoice", {"invoice_id": "2"})]),
+        ("I paid invoice A-1. Please delete invoice B-2.", [("delete_invoice", {"invoice_id": "B-2"})]),
+        ("Delete 2 invoices", []),
+        ("Convert 2 payments of 50 to EUR", []),
+        ("Convert 12,5 to EUR", []),
+        ("Convert the 2 payments, amount 50, to EUR", [("convert", {"amount": 50, "currency": "EUR"})]),
         ("Hello there", []),
     ],
 )
@@ -84,6 +91,30 @@ def test_it_says_when_it_lacks_an_argument(billing, agents):
     assert (result.tool_calls, "no evidence for `invoice_id`" in result.text) == ([], True)
 
 
+def test_what_to_change_never_comes_from_an_earlier_turn(billing, agents):
+    first = agents.ask("clerk", "Is invoice INV-1 paid?")
+    second = agents.ask("clerk", "Now delete the other one", conversation=first.conversation_id)
+    assert "delete_invoice" not in [call.name for call in second.tool_calls]
+    assert "no evidence for `invoice_id` of delete_invoice" in second.text
+
+
+def test_it_looks_up_what_another_tool_needs(project, agents):
+    tools = """
+    def get_employee(name: str) -> dict:
+        "Look up an employee."
+        return {"id": "E-7"}
+
+    def leave_balance(employee_id: str, year: int | None = None) -> int:
+        "Days of leave that are left."
+        return 9
+    """
+    project.write("tools/hr.py", tools)
+    project.agent("hr", "tools: [function: 'tools.hr:get_employee', function: 'tools.hr:leave_balance']")
+    assert agents.ask("hr", "Who is Maria?").tool_calls[0].arguments == {"name": "Maria"}
+    calls = agents.ask("hr", "How much leave has Maria left in 2026?").tool_calls
+    assert [call.arguments for call in calls] == [{"name": "Maria"}, {"employee_id": "E-7", "year": 2026}]
+
+
 def test_it_fills_a_schema_from_evidence(billing, agents):
     expected = {
         "invoice_id": "INV-7",
@@ -93,7 +124,8 @@ def test_it_fills_a_schema_from_evidence(billing, agents):
         "lines": [{"sku": "A"}],
     }
     assert agents.ask("Bill", "What is the total of invoice INV-7?").output.model_dump() == expected | {
-        "purchase_order": None
+        "purchase_order": None,
+        "tags": ["new"],
     }
 
 
@@ -112,6 +144,7 @@ def test_it_cites_only_what_fits(project, agents):
     project.agent("help", "tools: [file_search: knowledge]")
     found = agents.ask("help", "How long do refunds take?")
     assert (found.text.splitlines()[-1], found.citations[0].file) == ("A refund takes 14 days.", "knowledge/refunds.md")
+    assert "No passage clearly answers" in agents.ask("help", "What is the pension policy?").text
     for question in ("Who won the cup?", "How big is the Madrid office?"):
         assert (agents.ask("help", question).citations, "found nothing" in agents.ask("help", question).text) == (
             [],

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 from contextlib import suppress
 
 import pytest
@@ -65,6 +66,14 @@ def test_every_file_reads_the_same(samples, how):
 def test_an_agent_in_another_encoding_is_told_so(project):
     project.write("agents/a.agent.md", "Café".encode("utf-16"))
     assert "a.agent.md is not UTF-8" in project.cli("check", status=2).stdout
+
+
+def test_the_users_own_settings_reach_their_code_and_stay_editable(project):
+    for value in "12":
+        project.write(".env", f"My_Token={value}\nAZURE_SEARCH_KEY={value}\nFOUNDRY_CONNECTION_A=1")
+        (settings := Settings(project.root)).share(but={})
+        assert [os.environ["My_Token"], os.environ["AZURE_SEARCH_KEY"], settings.get("MY_TOKEN")] == [value] * 3  # noqa: SIM112
+    assert "FOUNDRY_CONNECTION_A" not in os.environ
 
 
 def test_env_forms(project, monkeypatch):

@@ -34,8 +34,19 @@ def test_it_merges_only_our_keys_and_switches_back(samples, azure, encoding):
     assert samples.read(".env") == head.format(ENDPOINT) + tail
     assert (samples.root / ".env").stat().st_mode & 0o077 == 0
     samples.cli("write_env", "--local")
-    assert samples.read(".env") == head.format("local")
+    assert samples.read(".env") == head.format("local") + "# not used while local: WEATHER_API_URL=https://w.test\n"
     assert [path.name for path in samples.root.glob(".env*")] == [".env"]
+
+
+@pytest.mark.parametrize(("output", "expected"), [("", "https://mine.test"), ("https://new.test", "https://new.test")])
+def test_an_address_that_only_the_user_knows_comes_back(samples, azure, output, expected):
+    samples.write(".env", samples.read(".env") + "\nWEATHER_API_URL=https://mine.test\n")
+    azure.set(**OUTPUTS | {"WEATHER_API_URL": output})
+    for _ in range(2):
+        samples.cli("write_env", "--local")
+    assert Settings(samples.root).get("WEATHER_API_URL") == ""
+    samples.cli("write_env")
+    assert (Settings(samples.root).get("WEATHER_API_URL"), samples.read(".env").count("WEATHER")) == (expected, 1)
 
 
 def test_a_hook_needs_no_azd_and_shadowing_is_reported(samples, azure):

@@ -44,8 +44,9 @@ def main(arguments):
     elif arguments[:4] == ["env", "get-values", "--output", "json"]:
         print(json.dumps(state["values"]))
     elif arguments == ["deploy", "--all", "--no-prompt"]:
-        if state.get("deploy_error"):
-            sys.exit(state["deploy_error"])
+        if errors := state.get("deploy_errors"):
+            path.write_text(json.dumps(state | {"deploy_errors": errors[1:]}))
+            sys.exit(errors[0])
         for name, service in yaml.safe_load(Path("azure.yaml").read_text())["services"].items():
             if substitute(service["condition"], state["values"]).lower() in ("1", "true", "yes"):
                 package(Path(service["project"]), path.with_name(f"{name}.zip"))

@@ -16,9 +16,10 @@ def pdf(*lines):
     return file.getvalue()
 
 
-def word(text):
+def word(*cells):
     document = docx.Document()
-    document.add_table(1, 1).cell(0, 0).text = text
+    for cell, text in zip(document.add_table(1, len(cells)).rows[0].cells, cells, strict=True):
+        cell.text = text
     document.save(file := io.BytesIO())
     return file.getvalue()
 

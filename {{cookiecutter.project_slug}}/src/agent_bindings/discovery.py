@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,11 @@ def discover_mcp_servers(root: Path) -> tuple[MCPServerDefinition, ...]:
     path = _inside(root / "mcp.json", root)
     if not path.is_file():
         return ()
-    document = _parse(path)
+    text, document = _parse(path)
     if not isinstance(document, dict) or not isinstance(document.get("servers", {}), dict):
         raise ValueError('mcp.json: expected {"servers": {"NAME": {"url": ...}}}.')
     faults = [
-        f"mcp.json: unknown key {key!r}. Servers go under 'servers'."
+        f"{_place(text, key)}: unknown key {key!r}. Servers go under 'servers'."
         for key in sorted(document.keys() - EDITOR_KEYS - {"servers"})
     ]
     servers = []
@@ -46,7 +47,7 @@ def discover_mcp_servers(root: Path) -> tuple[MCPServerDefinition, ...]:
         try:
             servers.append(_server(name, entry))
         except ValueError as error:
-            faults.append(f"mcp.json: server {name!r}: {error}.")
+            faults.append(f"{_place(text, name)}: server {name!r}: {error}.")
     if faults:
         raise ValueError("\n".join(faults))
     return tuple(servers)
@@ -58,7 +59,12 @@ def _inside(path: Path, folder: Path) -> Path:
     return path
 
 
-def _parse(path: Path) -> Any:
+def _place(text: str, key: str) -> str:
+    found = re.search(rf"""["']{re.escape(key)}["']\s*:""", text)
+    return f"mcp.json:{len(text[: found.end()].splitlines()) if found else 1}"
+
+
+def _parse(path: Path) -> tuple[str, Any]:
     import json5  # VS Code allows comments and trailing commas
 
     if path.stat().st_size > MAX_MCP_BYTES:
@@ -66,7 +72,7 @@ def _parse(path: Path) -> Any:
     raw = path.read_bytes()
     try:
         text = raw.decode(json.detect_encoding(raw))
-        return json5.loads(text if text.strip() else "{}", allow_duplicate_keys=False)
+        return text, json5.loads(text if text.strip() else "{}", allow_duplicate_keys=False)
     except RecursionError:
         raise ValueError("mcp.json: nested too deeply.") from None
     except ValueError as error:
@@ -84,7 +90,8 @@ def _server(name: str, entry: Any) -> MCPServerDefinition:
     if kind not in ("http", "streamable-http"):
         raise ValueError(f"type {kind!r} is not supported. Use 'http' or 'streamable-http'")
     if unknown := sorted(entry.keys() - SERVER_KEYS - EDITOR_KEYS):
-        raise ValueError(f"unknown key {unknown[0]!r}. The keys are {', '.join(sorted(SERVER_KEYS))}")
+        likely = get_close_matches(unknown[0].lower(), SERVER_KEYS) or sorted(SERVER_KEYS)
+        raise ValueError(f"unknown key {unknown[0]!r}. Use {' or '.join(map(repr, likely))}")
     if "${input:" in json.dumps(entry):
         raise ValueError("${input:...} is a prompt that only VS Code can show. Use ${env:NAME}")
 

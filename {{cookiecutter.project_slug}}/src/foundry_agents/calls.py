@@ -36,7 +36,7 @@ class Calls:
 
     def abandon(self) -> None:
         for id in list(self._open):
-            self._finish(id, {"error": "The call did not finish."}, failed=True)
+            self._finish(id, {"error": "The run failed before this call had a result."}, failed=True)
 
     def observe(self, item: Json, done: bool) -> None:
         """Follow the tools that Foundry runs, from the items of its stream."""
@@ -67,7 +67,7 @@ class Calls:
                 raise ValueError("The arguments are not a JSON object.")
             async with deadline:
                 value = await tool.run(arguments)
-            text = to_json(value, inf_nan_mode="null", fallback=str).decode()
+            text = to_json(value, inf_nan_mode="null", fallback=_as_json).decode()
             if len(text) > MAX_OUTPUT_CHARACTERS:
                 raise ValueError(f"The result is over {MAX_OUTPUT_CHARACTERS:,} characters. Ask for less.")
             output, failed = from_json(text), False
@@ -77,6 +77,15 @@ class Calls:
             output, failed = {"error": reason}, True
         self.outputs[call.id] = output if isinstance(output, str) else to_json(output).decode()
         self._finish(call.id, output, failed)
+
+
+def _as_json(value: Any) -> Any:
+    """For a type that pydantic does not know, such as a database's row."""
+    if hasattr(value, "keys"):
+        return dict(value)
+    if " at 0x" in (text := str(value)):
+        raise TypeError(f"A {type(value).__name__} is not JSON. Return a dict, a dataclass or a pydantic model.")
+    return text
 
 
 def _decode(text: Any) -> Any:

@@ -23,15 +23,15 @@ class ExpectedCall(Keys):
 
 
 class Expect(Keys):
-    calls: list[ExpectedCall] = Field(default_factory=list)
+    calls: list[ExpectedCall] | None = None  # an empty list expects none
     answer: Texts = Field(default_factory=list)
-    cites: Texts = Field(default_factory=list)
+    cites: Texts | None = None
     output: dict[str, Any] = Field(default_factory=dict)
     error: str | None = None
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if not any(vars(self).values()):
+        if self.calls is None and self.cites is None and not (self.answer or self.output or self.error):
             raise ValueError("give at least one of calls, answer, cites, output and error")
         return self
 
@@ -101,13 +101,17 @@ def judge(expect: Expect, result: Outcome) -> tuple[str, str] | None:
             return f"{code}: {result.last_error.message}", result.hint or "Run `agents doctor`."
         return f"Expected the error {expect.error}, but the run completed.", "Correct `error` in the check."
     calls = [call for step in steps_of(result) for call in step.tool_calls]
-    for wanted in expect.calls:
+    if expect.calls == [] and calls:
+        return f"No call was expected, but {calls[0].name} was called.", "Tell the agent when not to use the tool."
+    for wanted in expect.calls or []:
         if not any(_is_call(wanted, call) for call in calls):
             made = "; ".join(f"{c.name}({_show(c.arguments)}) gave {_show(c.output)}" for c in calls) or "none"
             detail = f"No successful call {wanted.name}({_show(wanted.arguments)}). Calls made: {made}."
             return detail, "Is the tool in the agent's front matter, and do its instructions say when to use it?"
     cited = [citation.file for step in steps_of(result) for citation in step.citations]
-    for file in expect.cites:
+    if expect.cites == [] and cited:
+        return f"No citation was expected, but {cited[0]} was cited.", "Tell the agent to say when it finds nothing."
+    for file in expect.cites or []:
         if not any(f"/{path}".lower().endswith("/" + file.replace("\\", "/").lower()) for path in cited):
             detail = f"{file} was not cited. Cited: {', '.join(cited) or 'nothing'}."
             return detail, "Is the file in the agent's file_search folder, and does it answer the question?"
@@ -148,10 +152,10 @@ def _plain(value: Any) -> str:
 
 
 def _contains(text: str, part: str) -> bool:
-    """A number does not match inside a longer one: 25 is not in 125 or 25.5."""
+    """A number does not match inside a longer one: 25 is not in 125, 25.5, 25,000 or -25."""
     part = _plain(part)
-    before = r"(?<!\d)(?<!\d[.,])" * part[:1].isdigit()
-    after = r"(?!\d|[.,]\d*[1-9])" * part[-1:].isdigit()
+    before = r"(?<!\d)(?<!\d[.,])(?<!^[-−])(?<!\W[-−])" * part[:1].isdigit()
+    after = r"(?!\d|[.,]\d*[1-9]|,\d{3})" * part[-1:].isdigit()
     return bool(part and re.search(before + re.escape(part) + after, _plain(text)))
 
 

@@ -16,6 +16,7 @@ DIAGNOSES = {
     "FlagMustBeSetForRestore": (
         f"A deleted account holds its name for 48 hours. {PREFLIGHT} prints the command that purges it."
     ),
+    "InvalidResourceGroupLocation": "An environment cannot move to another region. Start another: `azd env new`.",
     "RequestConflict": "Another write to the account is under way. Wait a minute, then run `azd provision`.",
     "SubscriptionIsOverQuotaForSku": (
         "The subscription cannot host the API. Run `azd env set DEPLOY_API false`; the other patterns still work."

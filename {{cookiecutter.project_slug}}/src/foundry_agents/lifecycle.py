@@ -11,7 +11,7 @@ from azure.core.exceptions import ResourceNotFoundError
 from .agent import Agent
 from .changes import Change, for_each
 from .connection import Connection
-from .errors import Faults
+from .errors import Faults, UnsetSetting
 from .marks import is_ours
 from .mirror import delete_file, our_files
 from .results import Listener, ignore
@@ -27,14 +27,23 @@ class Removal:
     perform: Callable[[], Awaitable[None]]
 
 
+def set_aside(connection: Connection, agents: list[Agent]) -> tuple[list[Agent], list[str]]:
+    """The agents that have their settings, and why each of the others is left out."""
+    ready, reasons = [], []
+    for agent in agents:
+        try:
+            resolve_settings(connection, agent)
+            ready.append(agent)
+        except UnsetSetting as error:
+            reasons.append(f"Left out {agent.name}: {error}")
+    return ready, reasons
+
+
 async def reconcile(
     connection: Connection, agents: list[Agent], *, write: bool, listener: Listener = ignore
 ) -> list[Change]:
     """What differs for these agents and their documents. With `write`, it is made so."""
     faults, folders = Faults(), {agent.folder.path: agent.folder for agent in agents if agent.folder}
-    for agent in agents:
-        with faults.gather():
-            resolve_settings(connection, agent)
     for folder in folders.values():
         with faults.gather():
             folder.hashes()

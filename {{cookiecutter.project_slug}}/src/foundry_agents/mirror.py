@@ -107,8 +107,9 @@ class Mirror:
             async with asyncio.timeout(seconds):
                 await for_each(self.missing, send)
                 pause = 0.1
-                while left := (await self.connection.openai.vector_stores.retrieve(store_id)).file_counts.in_progress:
-                    # An old version that never finishes must not hold up its own replacement.
+                while True:
+                    left = (await self.connection.openai.vector_stores.retrieve(store_id)).file_counts.in_progress
+                    # The count only tells when it is worth listing the files: it may lag, and may count others'.
                     if left <= len(self.obsolete) + self.strangers and not await self._unfinished(store_id):
                         break
                     report("Indexing", max(len(self.missing) - left, 0))
@@ -129,11 +130,10 @@ class Mirror:
 
     async def _unfinished(self, store_id: str) -> bool:
         self.attached = await _attached(self.connection, store_id)
-        return any(self._status(id) == "in_progress" for id in self.kept.values())
+        return any(self._status(id) in ("in_progress", "") for id in self.kept.values())
 
     async def _finish(self, store_id: str) -> None:
         """Remove what is replaced. While any file has failed, only versions whose own successor is indexed."""
-        self.attached = await _attached(self.connection, store_id)
         failed = {name: id for name, id in self.kept.items() if self._status(id) != "completed"}
         indexed = {name.path for name in self.kept if name not in failed}
         unwanted = [

@@ -60,6 +60,18 @@ class Project:
     def names(self) -> list[str]:
         return agent_bindings.agent_names(self.root)
 
+    def misplaced(self) -> list[str]:
+        """Signs that an agent is there but is not found, and so would be taken for a removed one."""
+        if not self.names() and not (self.root / "agents").is_dir():
+            return [f"agents: there is no such folder in {self.root}. Run this in the project, or restore the folder."]
+        paths = (path.relative_to(self.root) for path in sorted(self.root.glob("agents/**/*")))
+        return [
+            f"{path.as_posix()}:1: not found as an agent. An agent's file is agents/NAME.agent.md."
+            for path in paths
+            if re.fullmatch(r"(?!\.|readme\.md).*\.(md|markdown|agent|md\.txt)", path.name.lower())
+            and not (len(path.parts) == 2 and path.name.lower().endswith(".agent.md"))
+        ]
+
     def remote_name(self, name: str) -> str:
         remote = f"{self.slug}-{name}"
         if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?", name) or len(remote) > MAX_REMOTE_NAME:

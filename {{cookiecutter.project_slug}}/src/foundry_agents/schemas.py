@@ -1,5 +1,6 @@
 """A pydantic model as the strict JSON schema that Foundry requires."""
 
+import json
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError
@@ -28,6 +29,9 @@ def strict_schema(model: type[BaseModel]) -> Json:
             beside = {key: value for key, value in schema.items() if key != "$ref"}
             return convert(definitions[schema["$ref"].rpartition("/")[2]] | beside, path)
         strict = {key: value for key, value in schema.items() if key not in DROPPED}
+        if schema.get("default") is not None:  # the model has to send every field, so it needs to know
+            default = json.dumps(schema["default"], ensure_ascii=False)
+            strict["description"] = f"{schema.get('description', '')} The default is {default}.".strip()
         if strict.get("format") not in FORMATS:
             strict.pop("format", None)
         if options := strict.pop("oneOf", None) or strict.get("anyOf"):

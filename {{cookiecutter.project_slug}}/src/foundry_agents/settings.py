@@ -28,8 +28,11 @@ WRONG_ENDPOINTS = {
 }
 
 
+_shared: dict[str, str] = {}  # what we copied from .env into os.environ, where it must not hide a later edit
+
+
 def environment() -> dict[str, str]:
-    return {name.upper(): value for name, value in os.environ.items()}
+    return {name.upper(): value for name, value in os.environ.items() if _shared.get(name.upper()) != value}
 
 
 def env_lines(root: Path) -> list[Binding]:
@@ -46,7 +49,8 @@ def env_lines(root: Path) -> list[Binding]:
 class Settings:
     def __init__(self, root: Path, overrides: Mapping[str, str] | None = None) -> None:
         """The environment wins over `.env`, and `overrides` over both. An empty value counts as unset."""
-        self.from_file = {line.key.upper(): line.value for line in env_lines(root) if line.key and line.value}
+        self._as_written = {line.key: line.value for line in env_lines(root) if line.key and line.value}
+        self.from_file = {name.upper(): value for name, value in self._as_written.items()}
         given = {name: value for name, value in environment().items() if value}
         self.values = self.from_file | given | dict(overrides or {})
         self.shadowed = [name for name, value in self.from_file.items() if given.get(name, value) != value]
@@ -54,9 +58,10 @@ class Settings:
 
     def share(self, but: Mapping[str, object]) -> None:
         """Let the user's own functions and apps find the user's own settings in os.environ."""
-        for name, value in self.from_file.items():
-            if not name.startswith(("FOUNDRY_", "AZURE_", INSIGHTS)) and name not in but:
-                os.environ.setdefault(name, value)
+        taken = {TENANT, INSIGHTS, *but, *environment()}
+        for name, value in self._as_written.items():
+            if name.upper() not in taken and not name.upper().startswith("FOUNDRY_"):
+                os.environ[name] = _shared[name.upper()] = value
 
     def get(self, name: str) -> str:
         value = self.values.get(name.upper(), "").strip()

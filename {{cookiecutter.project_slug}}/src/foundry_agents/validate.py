@@ -9,18 +9,20 @@ from .project import Project
 from .settings import ENDPOINT, Settings, is_loopback
 from .tools.documents import BINARY, Folder
 from .tools.skills import load_skills
+from .user_code import import_object
 
 
 def find_faults(project: Project) -> list[str]:
     faults, agents = Faults(), []
+    with faults.gather():
+        Settings(project.root).share(but=project.local_apps)  # the user's modules may read theirs on import
     for name in project.names():
         with faults.gather():
             agents.append(project.agent(name))
-    for path in sorted(project.root.glob("agents/**/*.md")):
-        name = path.relative_to(project.root).as_posix()
-        named = name.count("/") == 1 and name.lower().endswith(".agent.md")
-        if not named and path.name.lower() != "readme.md" and not path.name.startswith("."):
-            faults.append(f"{name}:1: not found as an agent. An agent's file is agents/NAME.agent.md.")
+    faults += project.misplaced()
+    for name, reference in project.local_apps.items():
+        with faults.gather(f"pyproject.toml: the local app {name}"):
+            import_object(project.root, reference)
     for folder in {agent.folder.path: agent.folder for agent in agents if agent.folder}.values():
         faults += _unsearchable(folder)
     with faults.gather():

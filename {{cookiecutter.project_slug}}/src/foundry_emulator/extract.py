@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from pathlib import PurePosixPath
+from typing import Any
 
 EXTENSIONS = ".c .cpp .cs .css .doc .docx .go .html .java .js .json .md .pdf .php .pptx .py .rb .sh .tex .ts .txt"
 MAX_CHARACTERS = 8_000_000  # the service's 2,000,000 tokens
@@ -50,9 +51,7 @@ def _pdf(data: bytes) -> str:
 def _docx(data: bytes) -> str:
     import docx
 
-    # Every paragraph in order, which takes in tables and text boxes.
-    paragraphs = docx.Document(io.BytesIO(data)).element.xpath("//w:p")
-    return "\n\n".join(paragraph.text for paragraph in paragraphs)
+    return _office(docx.Document(io.BytesIO(data)).element, "w")
 
 
 def _pptx(data: bytes) -> str:
@@ -60,7 +59,17 @@ def _pptx(data: bytes) -> str:
 
     slides = pptx.Presentation(io.BytesIO(data)).slides
     parts = [part for s in slides for part in ([s, s.notes_slide] if s.has_notes_slide else [s])]
-    return "\n\n".join(paragraph.text for part in parts for paragraph in part.element.xpath("//a:p"))
+    return "\n\n".join(_office(part.element, "a") for part in parts)
+
+
+def _office(root: Any, prefix: str) -> str:
+    """Every paragraph in order, text boxes too. A table stays together, with a line for each row."""
+
+    def rows(table: Any) -> list[str]:
+        return [" | ".join(p.text for p in row.iter("{*}p")) for row in table.iterchildren("{*}tr")]
+
+    blocks = root.xpath(f"(//{prefix}:p | //{prefix}:tbl)[not(ancestor::{prefix}:tbl)]")
+    return "\n\n".join("\n".join(rows(block)) if block.tag.endswith("tbl") else block.text for block in blocks)
 
 
 def _doc(data: bytes) -> str:

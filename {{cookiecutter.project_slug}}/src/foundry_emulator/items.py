@@ -114,8 +114,9 @@ def transcript(items: list[Json], tools: Collection[str]) -> tuple[list[Json], l
     Calls to tools that the agent lacks are left out, and so are searches made for earlier questions.
     What Foundry shows is not known, and an agent that works with less also works with more.
     """
+    answers = [item for item in items if item["type"] == "mcp_approval_response"]
     outputs = {i["call_id"]: i["output"] for i in items if i["type"].endswith("_call_output")}
-    denied = {i["approval_request_id"] for i in items if i.get("approve") is False and "approval_request_id" in i}
+    denied = {i["approval_request_id"] for i in answers if not i["approve"]}
     question = max((n for n, item in enumerate(items) if item.get("role") == "user"), default=-1)
     messages: list[Json] = []
     sources: list[Json] = []

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import re
 import sys
 from collections.abc import Coroutine
@@ -21,6 +22,15 @@ local_option = click.option("--local", is_flag=True, help="Use the emulator, wha
 class Command(click.Command):
     """A command returns False to exit with status 1."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        as_json = "--json" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if as_json:
+                print_json(_failure("bad_usage", error.format_message(), ""))
+            raise
+
     def invoke(self, ctx: click.Context) -> None:
         # Importing the SDKs makes millions of objects that stay. Sweeping them takes a third of a command's time.
         gc.set_threshold(200_000)
@@ -29,6 +39,10 @@ class Command(click.Command):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="replace")  # a pipe on Windows is not UTF-8
         ctx.meta["stdout"] = sys.stdout
+        if ctx.params.get("as_json") and sys.stdout is sys.__stdout__:
+            # A program that a user's tool starts writes to descriptor 1, so we keep the real one to ourselves.
+            ctx.meta["stdout"] = ctx.with_resource(os.fdopen(os.dup(1), "w", encoding="utf-8"))
+            os.dup2(2, 1)
         try:
             with redirect_stdout(sys.stderr):  # a print() in a user's tool must not land in our output
                 succeeded = super().invoke(ctx) is not False
@@ -50,7 +64,11 @@ def _fail(ctx: click.Context, code: str, message: str, hint: str) -> None:
     if hint:
         note(f"Hint: {hint}")
     if ctx.params.get("as_json"):
-        print_json({"status": "failed", "last_error": {"code": code, "message": message}, "hint": hint})
+        print_json(_failure(code, message, hint))
+
+
+def _failure(code: str, message: str, hint: str) -> dict[str, object]:
+    return {"status": "failed", "last_error": {"code": code, "message": message}, "hint": hint}
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -71,7 +89,7 @@ def plain(text: str) -> str:
 
 
 def stdout() -> Any:
-    return click.get_current_context().meta["stdout"]
+    return click.get_current_context().meta.get("stdout", sys.stdout)
 
 
 def say(text: str = "", nl: bool = True, **style: Any) -> None:

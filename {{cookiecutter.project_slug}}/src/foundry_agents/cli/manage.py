@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..errors import Faults
+from ..errors import Faults, ProjectError
 from .base import Command, json_option, local_option, note, print_json, run, say
 
 if TYPE_CHECKING:
@@ -104,15 +104,18 @@ def destroy(yes: bool, local: bool, as_json: bool) -> bool:
 
 async def _reconcile(names: tuple[str, ...] | None, local: bool, as_json: bool, write: bool, yes: bool) -> bool:
     """`names` is empty for all agents, and None for none."""
-    from ..lifecycle import leftovers, reconcile
+    from ..lifecycle import leftovers, reconcile, set_aside
     from ..session import Foundry
     from .display import Progress
 
     async with Foundry(local=local) as foundry:
         connection, project = foundry.connection, foundry.project
         agents = [] if names is None else project.agents(list(names) or project.names())
+        if names == () and (misplaced := project.misplaced()):
+            raise ProjectError(*misplaced)
+        ready, left_out = set_aside(connection, agents)
         with Progress() as progress:
-            changes = await reconcile(connection, agents, write=write, listener=progress)
+            changes = await reconcile(connection, ready, write=write, listener=progress)
         removals = [] if names else await leftovers(connection, agents)
         kept = removals if write and removals and not (yes or _confirm(removals, connection.target)) else []
         for removal in [] if kept else removals:
@@ -129,6 +132,9 @@ async def _reconcile(names: tuple[str, ...] | None, local: bool, as_json: bool, 
         say(f"{len(changes) or 'No'} change(s) {'made' if write else 'to make'} ({connection.target}).")
     if kept:
         note(f"Nothing was removed. Pass --yes to remove these {len(kept)}.")
+    if left_out:
+        note("\n".join(left_out), fg="red")
+        raise click.exceptions.Exit(2)
     return not kept
 
 

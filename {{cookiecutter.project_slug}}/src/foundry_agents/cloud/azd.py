@@ -39,7 +39,7 @@ def azd_values(root: Path, hook_has: str) -> dict[str, str]:
     command = [program, "env", "get-values", "--output", "json", "--no-prompt"]
     answer = subprocess.run(command, cwd=root, capture_output=True, stdin=subprocess.DEVNULL, check=False)
     try:
-        return given | {name.upper(): str(value) for name, value in json.loads(answer.stdout).items()}
+        return given | {name.upper(): str(value) for name, value in json.loads(answer.stdout).items() if value}
     except (ValueError, AttributeError):  # there is no environment yet
         return given
 

@@ -6,8 +6,12 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from dotenv.parser import Binding
+
 from ..errors import ProjectError
 from ..settings import ENDPOINT, INSIGHTS, MODEL, TENANT, Settings, env_lines
+
+ASIDE = "# not used while local: "
 
 
 def from_outputs(outputs: Mapping[str, str], apps: Mapping[str, str]) -> dict[str, str]:
@@ -24,25 +28,35 @@ def for_local(root: Path, apps: Mapping[str, str]) -> dict[str, str]:
     return {ENDPOINT: "local", MODEL: model, **dict.fromkeys([INSIGHTS, *apps], "")}
 
 
-def write_env(root: Path, values: Mapping[str, str]) -> None:
-    """Set each key, and remove those whose value is empty. Readers see the old file or the new, never a part."""
-    Settings(root, values).endpoint()
+def _merge(lines: list[Binding], values: Mapping[str, str]) -> str:
     pending, text = dict(values), ""
-    for line in env_lines(root):
+    present = {(line.key or "").upper() for line in lines}
+    for line in lines:
         name, original = (line.key or "").upper(), line.original.string
-        if name not in values or (line.value == pending.get(name) and pending.pop(name)):
+        if values.get(ENDPOINT) != "local" and (aside := re.match(rf"(\s*){re.escape(ASIDE)}(\w+)(=.*\n?)", original)):
+            # An app's address comes back, unless there is a newer one.
+            text += aside[1] + (aside[2] + aside[3]) * (aside[2] not in {*values, *present})
+        elif name not in values or (line.value == pending.get(name) and pending.pop(name)):
             text += original
-            continue
-        # Blank lines above the setting and a comment after it come with it.
-        lead = re.match(r"\s*(export\s+)?", original)
-        tail = re.search(r"""\s+#[^"'\n]*$""", original.rstrip("\n"))
-        if value := pending.pop(name, ""):
-            text += f"{lead[0] if lead else ''}{name}={_quoted(value)}{tail[0] if tail else ''}\n"
         else:
-            text += "\n" * (lead[0] if lead else "").count("\n") + (f"{tail[0].strip()}\n" if tail else "")
+            # Blank lines above the setting and a comment after it come with it.
+            blank = "\n" * original[: -len(original.lstrip())].count("\n")
+            export = "export " * original.lstrip().startswith("export ")
+            comment = "".join(re.findall(r"""[ \t]+#[^"'\n]*$""", original))
+            if value := pending.pop(name, ""):
+                text += f"{blank}{export}{name}={_quoted(value)}{comment}\n"
+            elif line.value and not values[name] and name != INSIGHTS:
+                text += f"{blank}{ASIDE}{name}={_quoted(line.value)}{comment}\n"  # only the user may know it
+            else:
+                text += blank + f"{comment.strip()}\n" * bool(comment)
     text += "\n" * bool(text and not text.endswith("\n"))
-    text += "".join(f"{name}={_quoted(value)}\n" for name, value in pending.items() if value)
+    return text + "".join(f"{name}={_quoted(value)}\n" for name, value in pending.items() if value)
 
+
+def write_env(root: Path, values: Mapping[str, str]) -> None:
+    """Set each key, and unset those whose value is empty. Readers see the old file or the new, never a part."""
+    Settings(root, values).endpoint()
+    text = _merge(env_lines(root), values)
     path = (root / ".env").resolve()
     handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".env.")  # only its owner can read it
     try:

@@ -3,6 +3,8 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -55,6 +57,11 @@ async def preflight(root: Path) -> list[Finding]:
             checks |= {"model": check_model(arm, choice), "deleted accounts": _deleted(arm, values)}
         for found in await asyncio.gather(*(_guarded(name, check) for name, check in checks.items())):
             findings += found
+        with suppress(RunError), translated():
+            if await arm.resources.resource_groups.check_existence(_group(values)):
+                # A resource group cannot move, so another region takes another environment.
+                new = r"azd env new \1 --location \1 --subscription " + subscription
+                findings = [replace(f, fix=re.sub(r"azd env set AZURE_LOCATION (\w+)", new, f.fix)) for f in findings]
     return findings
 
 
@@ -87,6 +94,11 @@ def _settings(values: Values) -> list[Finding]:
         for name, (pattern, what, example) in rules.items()
         if not re.fullmatch(pattern, values.get(name, ""))
     ]
+    for name, value in values.items():
+        # The app's address is both an output and a setting, so it stays when hosting is turned off.
+        if value.startswith("https://func-api-") and not is_on(values, "DEPLOY_API"):
+            detail = f"{name} names the app that is no longer deployed. If it does not work, remove it from .env too."
+            findings.append(Finding("settings", "warning", detail, f'azd env set {name} ""'))
     for tool, regions in REGIONS_LACKING.items():
         if values["AZURE_LOCATION"] in regions:
             detail = f"Microsoft lists {values['AZURE_LOCATION']} as lacking {tool}."
@@ -97,7 +109,7 @@ def _settings(values: Values) -> list[Finding]:
 async def _providers(arm: Arm, values: Values) -> AsyncIterator[Finding]:
     needed = {"CognitiveServices", "Insights", "OperationalInsights"}
     if is_on(values, "DEPLOY_API") or is_on(values, "DEPLOY_AGENT_HOST"):
-        needed |= {"Web", "App", "Storage", "ManagedIdentity"}
+        needed |= {"Web", "Storage", "ManagedIdentity"}
     if is_on(values, "DEPLOY_CLASSIC_HUB"):
         needed |= {"MachineLearningServices", "KeyVault", "Storage"}
     lacking = []

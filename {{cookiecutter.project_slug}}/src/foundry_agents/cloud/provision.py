@@ -2,21 +2,28 @@
 
 import asyncio
 import json
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
+from ..agent import Agent
+from ..changes import Change
+from ..connection import Connection
 from ..diagnoses import hint
-from ..errors import ProjectError, RunError, UnsetSetting
+from ..errors import ProjectError, RunError
 from ..failures import translated
-from ..lifecycle import reconcile
+from ..lifecycle import reconcile, set_aside
 from ..project import Project
 from ..results import Listener
 from ..session import Foundry
 from ..settings import ENDPOINT, MODEL, Settings
-from ..versions import resolve_settings
 from .azd import azd_values, run_azd, with_defaults
 from .env_file import from_outputs, write_env
 from .preflight import is_on
+
+T = TypeVar("T")
 
 RESUME = "To go on from here: uv run scripts/postprovision.py"
 
@@ -40,10 +47,7 @@ async def finish(project: Project, wait: float, tell: Callable[[str], None], lis
                 )
         if is_on(outputs, "DEPLOY_API") or is_on(outputs, "DEPLOY_AGENT_HOST"):
             tell("[2/3] Deploying the code.")
-            status, printed = run_azd(project.root, "deploy", "--all", "--no-prompt")
-            if status:
-                advice = hint(printed[-4000:]) or "The app's new role on its storage can take minutes to apply."
-                raise RunError("deploy_failed", f"`azd deploy` failed. {advice}")
+            await _patiently(partial(_deploy, project), wait, tell)
             done.append("the code is deployed")
         else:
             tell("[2/3] There is no code to deploy.")
@@ -51,7 +55,11 @@ async def finish(project: Project, wait: float, tell: Callable[[str], None], lis
         tell("[3/3] Applying the agents.")
         with translated():
             async with Foundry(project.root, settings=values) as foundry:
-                await _apply(foundry, wait, tell, listener)
+                agents, left_out = set_aside(foundry.connection, project.agents(project.names()))
+                for reason in left_out:
+                    tell(reason)
+                changes = await _patiently(partial(_apply, foundry.connection, agents, listener), wait, tell)
+        tell(f"{len(agents)} agent(s) are up to date, after {len(changes)} change(s).")
     except RunError as error:
         raise RunError(error.code, f"{error.message}\nDone so far: {', '.join(done)}. {RESUME}") from error
     except ProjectError as error:
@@ -61,24 +69,29 @@ async def finish(project: Project, wait: float, tell: Callable[[str], None], lis
     tell("Done. Next: uv run scripts/smoke_test.py")
 
 
-async def _apply(foundry: Foundry, wait: float, tell: Callable[[str], None], listener: Listener) -> None:
-    connection, agents = foundry.connection, []
-    for agent in foundry.project.agents(foundry.project.names()):
-        try:
-            resolve_settings(connection, agent)
-            agents.append(agent)
-        except UnsetSetting as error:
-            tell(f"Left out {agent.name}: {error}")
+async def _deploy(project: Project) -> None:
+    status, printed = run_azd(project.root, "deploy", "--all", "--no-prompt")
+    if status and re.search(r"\b403\b|InaccessibleStorage|not authorized|AuthorizationPermission", printed):
+        raise RunError(
+            "deploy_refused", "`azd deploy` was refused: the app's role on its storage is missing or new.", 403
+        )
+    if status:
+        raise RunError("deploy_failed", f"`azd deploy` failed, for the reason above. {hint(printed[-4000:])}")
 
+
+async def _apply(connection: Connection, agents: list[Agent], listener: Listener) -> list[Change]:
+    with translated():
+        await connection.client.deployments.get(connection.settings.require(MODEL))
+        return await reconcile(connection, agents, write=True, listener=listener)
+
+
+async def _patiently(step: Callable[[], Awaitable[T]], wait: float, tell: Callable[[str], None]) -> T:
+    """New roles, projects, deployments and apps all take minutes to answer."""
     started, pause = time.monotonic(), 1.0
     while True:
         try:
-            with translated():
-                await connection.client.deployments.get(connection.settings.require(MODEL))
-                changes = await reconcile(connection, agents, write=True, listener=listener)
-            return tell(f"{len(agents)} agent(s) are up to date, after {len(changes)} change(s).")
+            return await step()
         except RunError as error:
-            # New roles, projects, deployments and apps all take minutes to answer.
             is_early = error.status in (401, 403, 404, 429) or error.code in ("unreachable", "mcp_unavailable")
             waited = time.monotonic() - started
             if not is_early or waited >= wait:

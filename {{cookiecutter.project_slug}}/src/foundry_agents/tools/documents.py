@@ -16,6 +16,8 @@ BINARY = {".pdf", ".docx", ".pptx", ".doc"}
 TEXT = set(".c .cpp .cs .css .go .html .java .js .json .md .php .py .rb .sh .tex .ts .txt".split())  # noqa: SIM905
 ALIASES = {".htm": ".html", ".markdown": ".md"}
 LITTER = re.compile(r"\..*|~\$.*|.*~|thumbs\.db|desktop\.ini|__macosx|__pycache__|icon\r", re.IGNORECASE)
+# Any bytes can be read as Windows-1252, but Western text has no long runs of accents, and no UTF-8 in it.
+NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80|[\x81\x8d\x8f\x90\x9d]")
 MAX_FILES = 10_000
 MAX_BYTES = 512 * 2**20
 MAX_TEXT_BYTES = 16 * 2**20
@@ -46,9 +48,10 @@ class Document:
         if data and self.extension in TEXT:
             from bs4 import UnicodeDammit
 
-            text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-            if "\0" in text:
-                raise ValueError("not text. Save it as UTF-8.")
+            decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+            text, is_unicode = decoded.unicode_markup or "", str(decoded.original_encoding).startswith("utf")
+            if "\0" in text or (not is_unicode and NOT_WESTERN.search(data)):
+                raise ValueError("not clearly UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
             data = text.replace("\r\n", "\n").encode()
         if not data.strip():
             raise ValueError("empty. Fill it or remove it.")

@@ -19,7 +19,7 @@ MAX_OPERATIONS = 128
 # Foundry knows only apiKey schemes. To it, a bearer, basic or OAuth token is a key in this header.
 AUTHORIZATION = {"authorization": {"type": "apiKey", "in": "header", "name": "Authorization"}}
 PLACEHOLDER = re.compile(
-    r"[<>{}]|//(your|my-?api|placeholder|change-?me|replace-?me|todo|xxx+)\b"
+    r"[<>{}]|//(your-|placeholder\b|change-?me\b|replace-?me\b|(todo|xxx+)(/|$))"
     r"|//([^/]*\.)?(example(\.(com|org|net))?|invalid)(:\d+)?(/|$)",
     re.IGNORECASE,
 )

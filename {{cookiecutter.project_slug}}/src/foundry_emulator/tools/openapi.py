@@ -1,6 +1,7 @@
 """The OpenAPI tool: each operation is a function for the model, and a real HTTP request when called."""
 
 import asyncio
+import logging
 import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -104,6 +105,11 @@ async def call(emulator: "Emulator", tool: Tool, arguments: Json) -> str:
                     raise tool_failed()
             return text
     except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError) as error:
+        # Foundry tells the caller no more than that it failed. Here the developer can at least read why.
+        answered = isinstance(error, httpx2.HTTPStatusError) and f"HTTP {error.response.status_code}"
+        logging.getLogger("foundry_emulator").warning(
+            "Emulator: %s gave %s.", tool.name, answered or type(error).__name__
+        )
         raise tool_failed() from error
 
 

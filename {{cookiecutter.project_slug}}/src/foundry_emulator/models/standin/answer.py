@@ -59,7 +59,10 @@ def _passage(scene: Scene, results: list[Json]) -> str:
     paragraphs = _paragraphs(fitting[0]["text"])
     best = max(paragraphs, key=lambda paragraph: (len(topic & stems(paragraph)), len(asked & stems(paragraph))))
     body = re.sub(r"^#+ .*\n", "", best, flags=re.MULTILINE).strip()
-    return f"The documents say:\n{body}{fitting[0]['cite_as']}"
+    opening = "The documents say:"
+    if not named and 2 * len(topic & stems(best)) <= len(topic):
+        opening = "No passage clearly answers that. The closest is:"
+    return f"{opening}\n{body}{fitting[0]['cite_as']}"
 
 
 def _paragraphs(text: str) -> list[str]:

@@ -1,21 +1,19 @@
-"""Which tools to call next, and with what."""
+"""Which tools to call next."""
 
 import re
-from typing import Any
+from dataclasses import replace
 
-from ...language import stem, stems, words
-from ...store import Json
+from ...language import stems, words
 from .. import Call, Prompt, Tool
-from .evidence import NoEvidence, Scene, choices, coerce, lookup, members, properties
-from .mentions import Mention, mentions
+from .arguments import about, fill_arguments
+from .evidence import NoEvidence, Scene, members, properties
 
 READS = {"get", "fetch", "find", "search", "list", "read", "query", "lookup", "look", "check", "calculate"}
 WRITES = frozenset(
     """add approve book buy cancel charge close create delete drop edit issue make pay place post publish
     purge refund remove reset save send set submit transfer update upload write""".split()  # noqa: SIM905
 )
-PLACES = stems("location city place country region town destination")
-FREE_TEXT = {"query", "q", "question", "text", "search", "prompt", "message", "keywords", "topic"}
+HEDGES = re.compile(r"\b(not|never|how|what|why|when|did|should|except|unless|if)\b|n['’]t\b", re.IGNORECASE)
 
 
 def next_calls(prompt: Prompt, scene: Scene) -> tuple[list[Call], list[str]]:
@@ -29,9 +27,13 @@ def next_calls(prompt: Prompt, scene: Scene) -> tuple[list[Call], list[str]]:
             calls.append(Call(tool.name, {"query": " ".join([*subjects(scene), scene.question.strip()])}))
             continue
         try:
-            calls += [Call(tool.name, arguments) for arguments in _arguments(tool, scene)]
+            calls += _calls(tool, scene)
         except NoEvidence as error:
             lacking.append(f"`{error}` of {tool.name}")
+            # Another tool may know it: an `employee_id` can come from looking up the employee.
+            wanted = stems(str(error)) - {"id"}
+            helpers = [t for t in _usable_reads(prompt, scene) if t.name not in done and wanted & stems(t.name)]
+            calls += [call for helper in helpers[:1] for call in _calls(helper, scene) if call not in calls]
     return calls, lacking
 
 
@@ -45,14 +47,15 @@ def subjects(scene: Scene) -> list[str]:
 def _relevant(prompt: Prompt, scene: Scene) -> list[Tool]:
     """The fewest tools that cover the question's words; failing that, the best one for its context."""
     chosen = [tool for tool in prompt.tools if tool.name == "file_search"]
-    others = [t for t in prompt.tools if t not in chosen and (prompt.tool_required or _allowed(t, scene.question))]
+    others = [t for t in prompt.tools if t not in chosen and (prompt.tool_required or _order(t, scene) != "")]
     vocabulary = {tool.name: _vocabulary(tool, scene.instructions) for tool in others}
 
     def best(wanted: set[str]) -> Tool | None:
-        def score(tool: Tool) -> tuple[int, bool, int, int]:
+        def score(tool: Tool) -> tuple[bool, int, bool, int, int]:
             named, asks_for = stems(tool.name), stems(" ".join(properties(tool.parameters)))
             overlap = len(wanted & vocabulary[tool.name]) + len(wanted & named)
-            return overlap, _is_ready(tool, scene), len(wanted & asks_for), -len(named)
+            ordered = bool(_order(tool, scene))
+            return ordered, overlap, _is_ready(tool, scene), len(wanted & asks_for), -len(named)
 
         return max((tool for tool in others if wanted & vocabulary[tool.name]), key=score, default=None)
 
@@ -65,116 +68,45 @@ def _relevant(prompt: Prompt, scene: Scene) -> list[Tool]:
         picked = [tool for tool in contexts if tool][:1]
     if not picked and (len(others) == 1 or prompt.tool_required):
         picked = others[:1]
+    if not picked and len(usable := _usable_reads(prompt, scene)) == 1:
+        picked = usable
     return chosen + picked
+
+
+def _order(tool: Tool, scene: Scene) -> str | None:
+    """For a tool that changes something, the words that order it, from its verb on. None for one that only reads."""
+    named = words(tool.name)
+    if set(named) & READS or not (set(named) & WRITES or tool.source.get("method", "get") != "get"):
+        return None
+    verbs = (set(named) & WRITES or set(named[1:2])) | set(words(tool.description)[:1])
+    start = r"(?:^|[.!?,;:]\s*|\b(?:please|and|then|now|you|to)\s+)"
+    found = re.search(rf"{start}((?:{'|'.join(sorted(verbs))})\b.*?)(?:[.!?;](?:\s|$)|$)", scene.question, re.I | re.M)
+    return found[1] if verbs and found and not HEDGES.search(scene.question) else ""
+
+
+def _calls(tool: Tool, scene: Scene) -> list[Call]:
+    if (order := _order(tool, scene)) is not None:
+        # Tools run for real. What to change must be in the order itself, and never comes from earlier turns.
+        scene = replace(scene, question=order or scene.question, earlier=[], questions=[], results=[])
+    return [Call(tool.name, arguments) for arguments in fill_arguments(tool, scene, careful=order is not None)]
 
 
 def _is_ready(tool: Tool, scene: Scene) -> bool:
     try:
-        return bool(_arguments(tool, scene))
+        return bool(_calls(tool, scene))
     except NoEvidence:
         return False
 
 
-def _allowed(tool: Tool, question: str) -> bool:
-    """A tool that changes something is called only when the question orders it by its verb."""
-    named = words(tool.name)
-    verbs = set(named) & WRITES
-    if set(named) & READS or not (verbs or tool.source.get("method", "get") != "get"):
-        return True
-    if re.search(r"\b(not|never|how|what|why|when|did|should)\b|n['’]t\b", question, re.IGNORECASE):
-        return False
-    return bool(set(words(question)) & (verbs or set(named[1:2])))
+def _usable_reads(prompt: Prompt, scene: Scene) -> list[Tool]:
+    """Tools that only read, that need arguments, and for which the conversation has them."""
+    reads = [t for t in prompt.tools if t.name != "file_search" and _order(t, scene) is None]
+    return [tool for tool in reads if tool.parameters.get("required") and _is_ready(tool, scene)]
 
 
 def _vocabulary(tool: Tool, instructions: str) -> set[str]:
     text = [tool.name, tool.description]
     for name, schema in properties(tool.parameters).items():
         text += [name, str(schema.get("description", ""))]
-        text += [_about(member, instructions) for member in members(schema)]
+        text += [about(member, instructions) for member in members(schema)]
     return stems(" ".join(text))
-
-
-def _about(member: Any, instructions: str) -> str:
-    """A choice, with the line of the instructions that lists it."""
-    listed = re.findall(rf"^[-* ]*{re.escape(str(member))}: .*", instructions, re.MULTILINE)
-    return " ".join([str(member), *listed])
-
-
-def _arguments(tool: Tool, scene: Scene) -> list[Json]:
-    """One set of arguments, or several where the question lists values: "in Oslo and Rome"."""
-    root, required = tool.parameters, tool.parameters.get("required")
-    own = stems(f"{tool.name} {tool.description}")
-    unused = [
-        [m for m in mentions(question) if m.kind != "phrase" or not stems(m.text) <= own]
-        for question in (scene.question, *scene.questions[:3])
-    ]
-    calls: list[Json] = [{}]
-    for name, schema in properties(root).items():
-        nullable = any(choice["type"] == "null" for choice in choices(schema, root))
-        optional = not isinstance(required, list) or name not in required
-        try:
-            values = _values(name, schema, root, scene, unused, cued_only=optional or nullable)
-        except NoEvidence:
-            if optional:
-                continue
-            if not nullable:
-                raise
-            values = [None]
-        calls = [call | {name: value} for call in calls for value in (values if len(calls) == 1 else values[:1])]
-    return calls
-
-
-def _values(
-    name: str, schema: Json, root: Json, scene: Scene, unused: list[list[Mention]], cued_only: bool
-) -> list[Any]:
-    hints = "" if cued_only else str(schema.get("description", ""))
-    try:
-        return [lookup(scene.fresh_facts(), name, schema, root, hints)]
-    except NoEvidence:
-        pass
-    options = choices(schema, root)
-    if allowed := [member for option in options for member in members(option)]:
-        scores = [len(stems(scene.question) & stems(_about(m, scene.instructions))) for m in allowed]
-        if max(scores) or (len(allowed) == 1 and not cued_only):
-            return [allowed[scores.index(max(scores))]]
-        raise NoEvidence(name)
-    for candidates in unused[:1] if cued_only else unused:
-        if found := _mentioned(name, options, candidates, cued_only):
-            for mention in found:
-                candidates.remove(mention)
-            texts = [mention.text for mention in found]
-            is_list = any(option["type"] == "array" for option in options)
-            try:
-                return [coerce(value, schema, root) for value in ([texts] if is_list else texts)]
-            except NoEvidence:
-                break
-        if name.lower() in FREE_TEXT and not cued_only:
-            return [scene.question]
-    return [lookup([] if cued_only else scene.facts(), name, schema, root)]
-
-
-def _mentioned(name: str, options: list[Json], candidates: list[Mention], cued_only: bool) -> list[Mention]:
-    formats = stems(" ".join(str(option.get("format", "")) for option in options))
-    about = stems(name) | (formats & stems("email date"))
-    if any(option["type"] in ("integer", "number") for option in options):
-        kinds = ["number"]
-    elif special := [kind for kind in ("email", "date", "path") if stem(kind) in about]:
-        kinds = special
-    elif about & stems("id number code sku reference key"):
-        kinds = ["id", "number", "quoted"]
-    elif name.lower() in FREE_TEXT:
-        kinds = ["quoted"]
-    else:
-        kinds = ["quoted", "name", "id", "phrase"]
-    cues = about | ({"in", "at", "near"} if about & PLACES else set())
-    fitting = sorted((m for m in candidates if m.kind in kinds), key=lambda m: kinds.index(m.kind))
-    cued = [mention for mention in fitting if stem(mention.cue) in cues]
-    if not (fitting := cued if cued_only else cued or fitting):
-        return []
-    listed = [fitting[0]]
-    for mention in candidates:
-        gap = mention.start - listed[-1].end  # ", ", " and " or ", and "
-        joined = gap == 2 or (0 < gap <= 6 and mention.cue in ("and", "or"))
-        if joined and mention.kind == listed[0].kind and (mention.kind != "number" or "id" in about):
-            listed.append(mention)
-    return listed

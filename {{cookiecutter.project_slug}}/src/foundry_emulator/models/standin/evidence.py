@@ -198,6 +198,8 @@ def fill(schema: Json, root: Json, evidence: Evidence, prose: str = "", depth: i
         except NoEvidence:
             if prose and name in PROSE_FIELDS and "string" in kinds:
                 filled[name] = prose
+            elif default := re.search(r"The default is (.+)\.$", str(field.get("description"))):
+                filled[name] = decode(f"[{default[1]}]")[0]
             elif "null" in kinds:
                 filled[name] = None
             elif kinds == ["object"] and properties(options[0]) and depth < 5:

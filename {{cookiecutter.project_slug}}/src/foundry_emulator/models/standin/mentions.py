@@ -10,6 +10,7 @@ PATTERNS = {
     "email": r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
     "date": r"\d{4}-\d\d-\d\d",
     "path": r"[\w-]{1,64}(?:/[\w.-]+)*\.[a-z]{2,4}\b",
+    "unclear": r"\d+,\d\d?\b",  # one number with a decimal comma, or two
     "number": r"-?\d+(?:,\d{3})*(?:\.\d+)?(?![\w-])",
     "id": r"(?=[\w-]{0,64}\d)\w[\w-]*",
     "word": r"[^\W\d_][\w-]*",
@@ -26,6 +27,7 @@ class Mention:
     kind: str  # a key of PATTERNS, with "name" and "phrase" in place of "word"
     text: str
     cue: str  # the word before it
+    unit: str  # the word after it
     start: int
     end: int
 
@@ -49,7 +51,8 @@ def mentions(question: str) -> list[Mention]:
         if kind in ("name", "phrase") and last and last.kind == kind:
             last.text, last.end = f"{last.text} {text}", token.end()
         elif kind:
-            found.append(Mention(kind, text, cue, token.start(), token.end()))
+            unit = "".join(words(question[token.end() : token.end() + 40])[:1])
+            found.append(Mention(kind, text, cue, unit, token.start(), token.end()))
         if kind not in ("name", "phrase") and text.casefold() not in FILLERS:
             cue = text.casefold()
     return found
