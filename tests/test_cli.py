@@ -177,6 +177,15 @@ def test_the_local_flag_sets_azure_aside(samples):
     ]
 
 
+def test_a_proxy_is_not_used_for_loopback(samples):
+    proxies = dict.fromkeys(["HTTP_PROXY", "http_proxy", "ALL_PROXY"], closed_port_url()) | {
+        "NO_PROXY": "",
+        "no_proxy": "",
+    }
+    os.environ.update(proxies)
+    assert "3 of 3 passed" in samples.cli("smoke_test", "function", "openapi", "mcp").stdout
+
+
 def test_an_unknown_user_fails_the_pipeline(samples):
     result = samples.json(
         "pipeline", "Plan a day for Zed", "user-info", "city-info", "weather-info", "summary", status=1

@@ -1,6 +1,8 @@
 """A rehearsal of `azd provision`: the hooks as azure.yaml writes them, the compiled Bicep's outputs, and doubles."""
 
 import json
+import os
+import ssl
 import zipfile
 
 import pytest
@@ -8,6 +10,7 @@ import yaml
 from starlette.responses import Response
 
 from foundry_emulator import Server
+from foundry_emulator.app import create_app
 from support.arm_template import deploy
 from support.azure_double import deployment, usage
 from support.projects import REPO
@@ -65,6 +68,26 @@ def test_provision_twice_then_a_green_smoke_test(generated, azure, agents, api):
     assert (generated.read(".env"), {request.split()[0] for request in agents.emulator.requests}) == (before, {"GET"})
     assert "8 of 8 passed" in generated.run("uv", "run", "scripts/smoke_test.py").stdout
     assert not (generated.root / ".foundry/emulator.db").exists()
+
+
+def test_the_azure_client_signs_in_and_uses_https(samples, azure, agents, monkeypatch):
+    """The branch that builds the client for Azure, made to take a loopback emulator for a remote project."""
+    tokens, inner = set(), create_app(agents.emulator)
+
+    async def app(scope, receive, send):
+        tokens.add(dict(scope.get("headers", [])).get(b"authorization", b"")[:9])
+        await inner(scope, receive, send)
+
+    monkeypatch.setattr("foundry_agents.connection.is_loopback", lambda url: False)
+    monkeypatch.setattr("foundry_agents.web._tls", lambda: ssl.create_default_context(cafile=azure.bundle))
+    with Server(app, certificate=azure.folder / "server.pem") as server:
+        os.environ.update(
+            agents.settings, FOUNDRY_PROJECT_ENDPOINT=f"{server.url}/api/projects/local", AZURE_TENANT_ID="t"
+        )
+        report = samples.json("smoke_test", "function", "file-search", "pipeline")
+    assert (report["target"], tokens - {b""}) == ("azure", {b"Bearer ey"})
+    assert len(azure.azd_calls) == 2  # one for each of the SDK's two HTTP stacks
+    assert all("--scope https://ai.azure.com/.default" in call and "--tenant-id t" in call for call in azure.azd_calls)
 
 
 def test_without_the_api_or_roles_the_rest_still_works(samples, azure, agents, api):

@@ -186,8 +186,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
         ("a.yaml", "a: 1\na: 2", ":2: the key 'a' is given twice"),
         ("a.yaml", "a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a.yaml", "a:\n\tb: 1", ":2: not valid YAML"),
+        ("a.yaml", "a:\xa01\nb: 2", "no-break spaces"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_limits(name, text, said):
     with pytest.raises(ProjectError, match=said):

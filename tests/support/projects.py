@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from pathspec import GitIgnoreSpec
 
 from foundry_agents.cli import main
 from foundry_agents.cli.azure import postprovision, preflight, write_env
@@ -88,12 +89,13 @@ class Folder:
 
 def copy_template(target):
     """The template as a clone would have it, with any uncommitted work."""
-    listed = Folder(REPO).run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
-    for name in filter(None, listed.split("\0")):
-        if (REPO / name).is_file():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(REPO / name, target / name)
-    return Folder(target)
+    ignored = GitIgnoreSpec.from_lines([".git", *(REPO / ".gitignore").read_text().splitlines()])
+
+    def leave_out(folder, names):
+        paths = {name: Path(folder, name) for name in names}
+        return [n for n, p in paths.items() if ignored.match_file(p.relative_to(REPO).as_posix() + "/" * p.is_dir())]
+
+    return Folder(shutil.copytree(REPO, target, ignore=leave_out, dirs_exist_ok=True))
 
 
 def commit(folder):

@@ -16,6 +16,7 @@ from .credentials import credential
 from .project import Project
 from .results import Target
 from .settings import ENDPOINT, INSIGHTS, MODEL, Settings, is_loopback
+from .web import http_client
 
 
 @dataclass(frozen=True)
@@ -64,5 +65,5 @@ async def connect(project: Project, settings: Settings) -> AsyncIterator[Connect
             identity = await stack.enter_async_context(credential(settings))
             options = {}
         client = await stack.enter_async_context(AIProjectClient(endpoint, identity, **options))
-        chat = await stack.enter_async_context(client.get_openai_client())
+        chat = await stack.enter_async_context(client.get_openai_client(http_client=http_client(endpoint, 600)))
         yield Connection(project, settings, target, identity, client, chat)

@@ -85,6 +85,7 @@ class Source:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             advice = "Indent with spaces, and put quotes around text that holds ': ' or starts with a symbol."
+            advice = "Replace its no-break spaces with plain ones." if re.search(r"[:-]\xa0|\n *\xa0", text) else advice
             raise ProjectError(f"{name}:{line}: not valid YAML: {error.problem}. {advice}") from None
         except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
             found = re.search(r"line (\d+)", str(error))

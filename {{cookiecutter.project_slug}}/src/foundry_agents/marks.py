@@ -27,7 +27,7 @@ def is_ours(slug: str, metadata: Mapping[str, str] | None) -> bool:
 
 @dataclass(frozen=True)
 class FileName:
-    """Files have no metadata, so the name carries the mark: `london.fa1-PROJECT-FOLDER-PATH-CONTENT.md`."""
+    """Files have no metadata, so the name carries the mark: `notes.fa1-PROJECT-FOLDER-PATH-CONTENT.md`."""
 
     stem: str
     project: str

@@ -1,14 +1,19 @@
-"""Plain HTTP to users' own servers."""
+"""HTTP clients, and a probe of users' own servers."""
+
+from functools import cache
 
 import httpx2
 
 from .settings import is_loopback
 
+# Loading the trusted roots would otherwise be half the work of a Functions invocation.
+_tls = cache(httpx2.create_ssl_context)
+
 
 def http_client(url: str, timeout: float, headers: dict[str, str] | None = None) -> httpx2.AsyncClient:
-    # With a transport given, proxy settings are not read: loopback traffic must not go to a proxy.
-    direct = httpx2.AsyncHTTPTransport() if is_loopback(url) else None
-    return httpx2.AsyncClient(timeout=timeout, headers=headers, transport=direct)
+    """Proxy settings apply to everything but loopback."""
+    limits = httpx2.Timeout(timeout, connect=10)
+    return httpx2.AsyncClient(timeout=limits, headers=headers, verify=_tls(), trust_env=not is_loopback(url))
 
 
 async def probe(url: str) -> str:
