@@ -94,7 +94,7 @@ def stdout() -> Any:
 
 def say(text: str = "", nl: bool = True, **style: Any) -> None:
     """The command's output. Styles are dropped when it is piped."""
-    click.secho(plain(text), stdout(), nl=nl, **style)
+    click.echo(click.style(plain(text), **style) if style else plain(text), stdout(), nl=nl)
 
 
 def note(text: str, **style: Any) -> None:
