@@ -61,8 +61,11 @@ try:
 except ValueError:  # another drive
     where = str(Path.cwd())
 where = str(Path.cwd()) if where.startswith("..") else where
-print(f"\n{problem}\n".lstrip("\n") * bool(problem) + "\nYour project is ready. Next:")
+if problem:
+    print(problem)
+print("\nYour project is ready. Next:")
 print(f'  cd "{where}"' if " " in where else f"  cd {where}")
-print("  uv run scripts/smoke_test.py       # prove every pattern, offline\n" * bool(problem), end="")
+if problem:
+    print("  uv run scripts/smoke_test.py       # prove every pattern, offline")
 print("  uv run agents playground           # watch the agents work")
 print("  azd auth login, then azd provision # when you want Azure")

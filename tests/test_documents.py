@@ -177,10 +177,10 @@ async def test_indexing_has_a_deadline_and_a_stuck_file_can_be_replaced(library,
     async with agents.session() as foundry:
         store = Store(foundry.connection, foundry.project.agent("reader").folder)
         with pytest.raises(RunError, match="indexing_timeout"):
-            await store.sync(None, ignore, 1)
+            await store.sync(await store.wanted(), None, ignore, 1)
         library.write("knowledge/a/notes.md", "A.")
         library.write("knowledge/b/notes.md", "B.")
-        await store.sync(None, ignore, 60)
+        await store.sync(await store.wanted(), None, ignore, 60)
     assert stored(agents) == ["A.", "B."]
 
 

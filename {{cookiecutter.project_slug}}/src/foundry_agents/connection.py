@@ -15,7 +15,7 @@ from azure.core.pipeline.policies import HeadersPolicy
 from .credentials import credential
 from .project import Project
 from .results import Target
-from .settings import ENDPOINT, INSIGHTS, MODEL, Settings, is_loopback
+from .settings import ENDPOINT, INSIGHTS, LOCAL_MODEL, MODEL, Settings, is_loopback
 from .web import http_client
 
 
@@ -40,7 +40,7 @@ def load_settings(project: Project, local: bool, overrides: Mapping[str, str] | 
     settings = Settings(project.root, {**aside, **(overrides or {})})
     settings.share(but=project.local_apps)
     if local and not settings.get(MODEL):
-        settings.values[MODEL] = "local-model"
+        settings.values[MODEL] = LOCAL_MODEL
     if local or settings.endpoint() == "local":
         from .local import offer_apps
 

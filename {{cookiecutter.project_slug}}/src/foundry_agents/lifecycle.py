@@ -12,10 +12,10 @@ from .agent import Agent
 from .changes import Change, for_each
 from .connection import Connection
 from .errors import Faults, UnsetSetting
-from .marks import is_ours
+from .marks import folder_key, is_ours
 from .mirror import delete_file, our_files
 from .results import Listener, ignore
-from .stores import Store, folder_key, our_stores
+from .stores import Store, our_stores
 from .versions import Remote, local_tools, resolve_settings
 
 SYNC_SECONDS = 1800
@@ -43,10 +43,11 @@ async def reconcile(
     connection: Connection, agents: list[Agent], *, write: bool, listener: Listener = ignore
 ) -> list[Change]:
     """What differs for these agents and their documents. With `write`, it is made so."""
-    faults, folders = Faults(), {agent.folder.path: agent.folder for agent in agents if agent.folder}
-    for folder in folders.values():
+    stores = {agent.folder.path: Store(connection, agent.folder) for agent in agents if agent.folder}
+    faults, documents = Faults(), {}
+    for path, store in stores.items():
         with faults.gather():
-            folder.hashes()
+            documents[path] = await store.wanted()
     faults.raise_any()
 
     remotes: dict[str, Remote] = {}
@@ -57,9 +58,9 @@ async def reconcile(
     await for_each(agents, fetch)
 
     changes, store_ids = list[Change](), dict[str, str | None]()
-    for path, folder in folders.items():
-        store = Store(connection, folder)
-        store_ids[path], found = await (store.sync(None, listener, SYNC_SECONDS) if write else store.plan())
+    for path, store in stores.items():
+        step = store.sync(documents[path], None, listener, SYNC_SECONDS) if write else store.plan(documents[path])
+        store_ids[path], found = await step
         changes += found
 
     updated: list[Change] = []

@@ -25,6 +25,10 @@ def is_ours(slug: str, metadata: Mapping[str, str] | None) -> bool:
     return True
 
 
+def folder_key(folder: str) -> str:
+    return short_hash(folder.encode())
+
+
 @dataclass(frozen=True)
 class FileName:
     """Files have no metadata, so the name carries the mark: `notes.fa1-PROJECT-FOLDER-PATH-CONTENT.md`."""
@@ -39,7 +43,7 @@ class FileName:
     @classmethod
     def of(cls, slug: str, folder: str, document: Document, content: str) -> Self:
         stem = re.sub(r"[^A-Za-z0-9]+", "-", document.path.rpartition("/")[2].rpartition(".")[0]).strip("-")
-        owner = short_hash(slug.encode()), short_hash(folder.encode())
+        owner = short_hash(slug.encode()), folder_key(folder)
         return cls(stem[:40] or "file", *owner, document.key, content, document.extension)
 
     @classmethod

@@ -10,7 +10,7 @@ import openai
 from .changes import Change, for_each
 from .connection import Connection
 from .errors import ProjectError, RunError
-from .marks import FileName
+from .marks import FileName, folder_key
 from .results import Event, Listener
 from .schemas import Json
 from .tools.documents import Document, short_hash
@@ -60,7 +60,7 @@ class Mirror:
         cls, connection: Connection, store_id: str | None, folder: str, wanted: dict[FileName, Document]
     ) -> Self:
         mirror = cls(connection, folder, wanted, await _attached(connection, store_id) if store_id else {})
-        key = short_hash(folder.encode())
+        key = folder_key(folder)
         files = {id: name for id, name in (await our_files(connection)).items() if name.folder == key}
         for id in sorted(files, key=lambda id: mirror._status(id) != "completed"):
             name = files[id]

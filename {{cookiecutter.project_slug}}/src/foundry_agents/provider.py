@@ -67,8 +67,8 @@ class FoundryProvider:
         annotation: Any,
         capabilities: AgentCapabilities,
     ) -> Recipe:
-        for name in options.keys() - OPTIONS:
-            raise TypeError(f"Unknown option {name!r}. {suggest(name, OPTIONS)}")
+        if unknown := sorted(options.keys() - OPTIONS):
+            raise TypeError(f"Unknown option {unknown[0]!r}. {suggest(unknown[0], OPTIONS)}")
         if annotation not in (FoundryAgent, Signature.empty, Any, object, "FoundryAgent"):
             raise TypeError(f"The agent's parameter must be a FoundryAgent, not {annotation!r}.")
         project = Project(resolve_root(options.get("app_root")))

@@ -5,11 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 import httpx2
-from openai import AsyncStream
+from openai import AsyncOpenAI, AsyncStream
 
 from .agent import Agent
 from .calls import Calls
-from .connection import Connection
 from .conversations import function_output, settle
 from .errors import RunError
 from .failures import from_body, translated
@@ -29,11 +28,17 @@ class Run:
     """Fills in `result`, or raises RunError. The run adds no message to the conversation unless it succeeds."""
 
     def __init__(
-        self, connection: Connection, agent: Agent, tools: list[LocalTool], result: Result, listener: Listener
+        self,
+        client: AsyncOpenAI,
+        tracer: Tracer,
+        agent: Agent,
+        tools: list[LocalTool],
+        result: Result,
+        listener: Listener,
     ) -> None:
-        self.client, self.agent, self.result, self.listener = connection.openai, agent, result, listener
+        self.client, self.agent, self.result, self.listener = client, agent, result, listener
         self.conversation = str(result.conversation_id)
-        self.tracer = Tracer(connection.settings)
+        self.tracer = tracer
         self.calls = Calls(result, tools, listener, self.tracer)
         self.produced: set[str] = set()  # ids of this run's responses and items
 

@@ -141,15 +141,18 @@ class Foundry:
         async with local_tools(self.connection, agent) as tools:
             remote = await Remote.fetch(self.connection, agent)
             store_id = None
-            if agent.folder and self.upload:
-                store_id, _ = await Store(self.connection, agent.folder).sync(remote.store_id, listener, SYNC_SECONDS)
-            elif agent.folder:
-                store_id = await Store(self.connection, agent.folder).require(remote.store_id)
+            if agent.folder:
+                store = Store(self.connection, agent.folder)
+                if self.upload:
+                    store_id, _ = await store.sync(await store.wanted(), remote.store_id, listener, SYNC_SECONDS)
+                else:
+                    store_id = await store.require(remote.store_id)
             version = await remote.version(await remote.wanted(tools, store_id), reuse_older=not self.upload)
             await self._open(result, [])
+            run = Run(self.connection.openai, self._tracer, agent, tools, result, listener)
             try:
                 async with asyncio.timeout(self.timeout):
-                    await Run(self.connection, agent, tools, result, listener).answer(version, question)
+                    await run.answer(version, question)
             except TimeoutError:
                 raise RunError("timeout", f"No answer within {self.timeout:g} seconds.") from None
 

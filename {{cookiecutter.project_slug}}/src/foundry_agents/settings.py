@@ -14,6 +14,7 @@ from .files import read_text
 
 ENDPOINT = "FOUNDRY_PROJECT_ENDPOINT"
 MODEL = "FOUNDRY_MODEL_NAME"
+LOCAL_MODEL = "local-model"  # the emulator's deployment, where no name is set
 TENANT = "AZURE_TENANT_ID"
 INSIGHTS = "APPLICATIONINSIGHTS_CONNECTION_STRING"
 

@@ -10,20 +10,18 @@ from openai.types import VectorStore
 from .changes import Change
 from .connection import Connection
 from .errors import RunError
-from .marks import FileName, is_ours, mark
+from .marks import FileName, folder_key, is_ours, mark
 from .mirror import Mirror
 from .results import Listener
 from .tools.documents import Document, Folder, short_hash
+
+Wanted = dict[FileName, Document]
 
 
 async def our_stores(connection: Connection) -> list[VectorStore]:
     """Oldest first. Of two for one folder, the older is the one in use."""
     listed = [store async for store in connection.openai.vector_stores.list(limit=100, order="asc")]
     return [store for store in listed if is_ours(connection.project.slug, store.metadata)]
-
-
-def folder_key(folder: str) -> str:
-    return short_hash(folder.encode())
 
 
 class Store:
@@ -48,20 +46,21 @@ class Store:
             raise RunError("not_applied", f"The documents of {self.folder.path} are not in Foundry.")
         return store.id
 
-    async def wanted(self) -> dict[FileName, Document]:
+    async def wanted(self) -> Wanted:
         hashes = await asyncio.to_thread(self.folder.hashes)
         return {FileName.of(self.slug, self.folder.path, doc, content): doc for doc, content in hashes.items()}
 
-    async def plan(self) -> tuple[str | None, list[Change]]:
-        wanted, store = await self.wanted(), await self.find()
+    async def plan(self, wanted: Wanted) -> tuple[str | None, list[Change]]:
+        store = await self.find()
         if store and _is_current(store, wanted):
             return store.id, []
         id = store.id if store else None
         mirror = await Mirror.compare(self.connection, id, self.folder.path, wanted)
         return id, [Change("create", "store", self.folder.path)] * (not store) + mirror.changes()
 
-    async def sync(self, likely_id: str | None, listener: Listener, seconds: float) -> tuple[str, list[Change]]:
-        wanted = await self.wanted()
+    async def sync(
+        self, wanted: Wanted, likely_id: str | None, listener: Listener, seconds: float
+    ) -> tuple[str, list[Change]]:
         if likely_id and (store := await self.find(likely_id)) and _is_current(store, wanted):
             return store.id, []
         lock = self.connection.project.root / ".foundry" / f"sync-{self.metadata['folder']}.lock"
@@ -89,10 +88,10 @@ class Store:
         return oldest
 
 
-def _digest(wanted: dict[FileName, Document], total: int) -> str:
+def _digest(wanted: Wanted, total: int) -> str:
     return short_hash(" ".join([str(total), *map(str, wanted)]).encode())
 
 
-def _is_current(store: VectorStore, wanted: dict[FileName, Document]) -> bool:
+def _is_current(store: VectorStore, wanted: Wanted) -> bool:
     """Told from the store object alone, however many documents it has."""
     return (store.metadata or {}).get("digest") == _digest(wanted, store.file_counts.total)

@@ -1,5 +1,7 @@
 """One response: ask the model, run the service's own tools, and repeat until it is the caller's turn."""
 
+from dataclasses import replace
+
 from pydantic_core import from_json
 
 from .emulator import Emulator
@@ -50,7 +52,7 @@ class Engine:
                     description, parameters = source.get("description") or "", source.get("parameters") or {}
                     found = [Tool(source["name"], description, parameters, source)]
                 case "file_search":
-                    found = [Tool(SEARCH.name, SEARCH.description, SEARCH.parameters, source)]
+                    found = [replace(SEARCH, source=source)]
                 case "openapi":
                     found = openapi.operations(source["openapi"])
                 case _:

@@ -20,13 +20,13 @@ def emulator(port: int, tls: bool) -> None:
 
     from ..local import PROJECT_PATH, offer_apps, serve_emulator
     from ..project import Project
-    from ..settings import ENDPOINT, MODEL, Settings
+    from ..settings import ENDPOINT, LOCAL_MODEL, MODEL, Settings
 
     project = Project()
     settings = Settings(project.root, dict.fromkeys(project.local_apps, ""))
     settings.share(but=project.local_apps)
     offer_apps(project, settings)
-    shown = {MODEL: settings.get(MODEL) or "local-model"} | {name: settings.get(name) for name in project.local_apps}
+    shown = {MODEL: settings.get(MODEL) or LOCAL_MODEL} | {name: settings.get(name) for name in project.local_apps}
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         certificate = None
         if tls:

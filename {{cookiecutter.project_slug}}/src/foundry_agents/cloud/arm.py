@@ -33,8 +33,9 @@ class Arm:
         while link:
             response = await self.resources.send_request(HttpRequest("GET", link))
             response.raise_for_status()
-            found += response.json().get("value") or []
-            link = response.json().get("nextLink")
+            page = response.json()
+            found += page.get("value") or []
+            link = page.get("nextLink")
         return found
 
 

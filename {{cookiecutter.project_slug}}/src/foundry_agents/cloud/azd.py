@@ -52,4 +52,4 @@ def with_defaults(root: Path, values: dict[str, str]) -> dict[str, str]:
     """`values`, with the defaults that infra/main.parameters.json gives for the rest."""
     text = json.dumps(read_infra(root, "main.parameters.json"))
     defaults = dict(re.findall(r"\$\{(\w+)=([^}]*)\}", text))
-    return defaults | {name: value for name, value in values.items() if value}
+    return defaults | values

@@ -9,7 +9,7 @@ from pathlib import Path
 from dotenv.parser import Binding
 
 from ..errors import ProjectError
-from ..settings import ENDPOINT, INSIGHTS, MODEL, TENANT, Settings, env_lines
+from ..settings import ENDPOINT, INSIGHTS, LOCAL_MODEL, MODEL, TENANT, Settings, env_lines
 
 ASIDE = "# not used while local: "
 
@@ -24,7 +24,7 @@ def from_outputs(outputs: Mapping[str, str], apps: Mapping[str, str]) -> dict[st
 
 
 def for_local(root: Path, apps: Mapping[str, str]) -> dict[str, str]:
-    model = Settings(root).from_file.get(MODEL, "local-model")
+    model = Settings(root).from_file.get(MODEL, LOCAL_MODEL)
     return {ENDPOINT: "local", MODEL: model, **dict.fromkeys([INSIGHTS, *apps], "")}
 
 

@@ -125,7 +125,8 @@ def _load(resolver: Resolver, file: Path, entry: OpenApiEntry, place: str) -> Ap
         raise ValueError("a tool has one server and one key. Split it in two with `operations:` and `name:`.")
     if entry.connection and not schemes:
         raise ValueError(f"no key would be sent: {source.name} needs a scheme, named under `security`.")
-    for scheme in [] if entry.connection else schemes.values():
+    if schemes and not entry.connection:
+        (scheme,) = schemes.values()
         raise ValueError(f"{source.name} needs the key {scheme['name']!r}. Add `connection: NAME` to the tool.")
 
     spec: Json = {"openapi": _version(source), "info": {"title": title, "version": "1"}, "paths": paths}
