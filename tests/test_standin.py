@@ -98,6 +98,22 @@ def test_what_to_change_never_comes_from_an_earlier_turn(billing, agents):
     assert "no evidence for `invoice_id` of delete_invoice" in second.text
 
 
+@pytest.mark.parametrize(
+    ("name", "called"),
+    [
+        ("delete_list", False),
+        ("cancel_search", False),
+        ("get_list", True),
+        ("book_search", True),
+        ("list_refunds", True),
+    ],
+)
+def test_the_first_verb_of_a_name_says_whether_a_tool_changes_things(project, agents, name, called):
+    project.write("tools/one.py", f"def {name}(id: str) -> str:\n    return id")
+    project.agent("one", f"tools: [function: 'tools.one:{name}']")
+    assert bool(agents.ask("one", "What is in list A-1?").tool_calls) == called
+
+
 def test_it_looks_up_what_another_tool_needs(project, agents):
     tools = """
     def get_employee(name: str) -> dict:

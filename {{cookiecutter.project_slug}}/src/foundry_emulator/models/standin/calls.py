@@ -13,6 +13,7 @@ WRITES = frozenset(
     """add approve book buy cancel charge close create delete drop edit issue make pay place post publish
     purge refund remove reset save send set submit transfer update upload write""".split()  # noqa: SIM905
 )
+NOUNS = {"book", "charge", "issue", "place", "post", "refund", "transfer"}  # verbs above that may be a name's subject
 HEDGES = re.compile(r"\b(not|never|how|what|why|when|did|should|except|unless|if)\b|n['’]t\b", re.IGNORECASE)
 
 
@@ -76,7 +77,8 @@ def _relevant(prompt: Prompt, scene: Scene) -> list[Tool]:
 def _order(tool: Tool, scene: Scene) -> str | None:
     """For a tool that changes something, the words that order it, from its verb on. None for one that only reads."""
     named = words(tool.name)
-    if set(named) & READS or not (set(named) & WRITES or tool.source.get("method", "get") != "get"):
+    verb = next((word for word in named if word in READS | (WRITES - NOUNS)), "")  # delete_list does not list
+    if verb in READS or not (set(named) & WRITES or tool.source.get("method", "get") != "get"):
         return None
     verbs = (set(named) & WRITES or set(named[1:2])) | set(words(tool.description)[:1])
     start = r"(?:^|[.!?,;:]\s*|\b(?:please|and|then|now|you|to)\s+)"
