@@ -9,23 +9,20 @@ from xml.etree import ElementTree
 import pytest
 
 from foundry_agents.checks import matches
+from foundry_emulator import Emulator
 from support.projects import AGENTS, REPO, Folder
 from support.servers import closed_port_url
 
 ALL = ["function", "file-search", "openapi", "multi-tool", "pipeline", "structured-output", "skill", "mcp"]
 
 
-def count(http, path):
-    return len(http.get(path).json()["data"])
-
-
-def test_the_smoke_test_passes_and_deletes_its_conversations(samples, wired, agents):
+def test_the_smoke_test_passes_and_deletes_its_conversations(samples):
     samples.write(".env", "FOUNDRY_PROJECT_ENDPOINT=local\nFOUNDRY_MODEL_NAME=m")
     report = samples.json("smoke_test", "--junit", "out/junit.xml")
     assert report["target"] == "local"
     assert [(check["name"], check["status"]) for check in report["checks"]] == [(name, "passed") for name in ALL]
     assert ElementTree.parse(samples.root / "out/junit.xml").getroot().attrib["failures"] == "0"
-    state = type(agents.emulator)(samples.root / ".foundry", {}).store
+    state = Emulator(samples.root / ".foundry", {}).store
     assert (state.count("conversation"), state.count("agent"), state.count("vector store")) == (0, 10, 1)
 
 
@@ -137,7 +134,6 @@ def test_later_commands_reuse_everything(samples):
     second = ask("And in Tokyo?", "--conversation", first["conversation_id"])
     assert second["tool_calls"][-1]["arguments"] == {"location": "Tokyo"}
     assert second["citations"] == [{"file": "knowledge/cities/tokyo.md"}]
-    from foundry_emulator import Emulator
 
     state = Emulator(samples.root / ".foundry", {}).store
     assert (state.count("version", "foundry-agents-project-tourist"), state.count("file")) == (1, 3)

@@ -12,6 +12,7 @@ import pytest
 from foundry_agents import runner
 from foundry_agents.diagnoses import hint
 from foundry_agents.failures import from_body
+from support.conversations import roles
 from support.projects import AGENTS
 from support.servers import closed_port_url, document, operation, serve
 
@@ -34,13 +35,6 @@ def counter(wired, monkeypatch):
     wired.write("tools/counter.py", COUNTER)
     wired.agent("counter", "tools: [function: 'tools.counter:get_count']")
     return wired
-
-
-def kinds(http, conversation):
-    return [
-        item.get("role", item["type"])
-        for item in http.get(f"/openai/v1/conversations/{conversation}/items").json()["data"]
-    ]
 
 
 @pytest.mark.parametrize("fault", ["rate_limit", "server_error"])
@@ -70,7 +64,7 @@ def test_a_lasting_fault_fails_clearly(counter, agents, http, fault, options, co
     assert (result.status, result.last_error.code, result.text, bool(result.hint)) == ("failed", code, "", True)
     assert list(agents.emulator.requests).count("POST /openai/v1/responses") == attempts + skip
     assert ("violence" in result.last_error.message) == (fault == "content_filter")
-    left = kinds(http, result.conversation_id)
+    left = roles(http, result.conversation_id)
     assert ("assistant" in left, left.count("function_call")) == (False, left.count("function_call_output"))
     again = agents.ask("counter", "Count?", conversation=result.conversation_id)
     assert again.tool_calls[0].output == 1 + skip
@@ -109,7 +103,7 @@ def test_a_conversation_works_after_the_process_is_stopped_mid_call(counter, age
             time.sleep(0.05)
         process.send_signal(getattr(signal, how))
         assert "Traceback" not in process.communicate(timeout=60)[1]
-    assert kinds(http, id)[0] == ("function_call_output" if how == "SIGINT" else "function_call")
+    assert roles(http, id)[-1] == ("function_call_output" if how == "SIGINT" else "function_call")
     hold.unlink()
     assert agents.ask("counter", "Count?", conversation=id).tool_calls[0].output == 2
 

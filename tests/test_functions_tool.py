@@ -7,6 +7,7 @@ import pytest
 from foundry_agents import ProjectError
 from foundry_agents.project import Project
 from foundry_agents.testing import Call, Refusal
+from support.conversations import items, roles
 
 TOOLS = '''
 import asyncio, datetime, enum, sqlite3, threading, time
@@ -76,11 +77,6 @@ def shop(project):
     return project
 
 
-def roles(http, conversation):
-    items = http.get(f"/openai/v1/conversations/{conversation}/items").json()["data"]
-    return [item.get("role", item["type"]) for item in reversed(items)]
-
-
 def test_a_signature_becomes_a_strict_schema(shop):
     tool = Project(shop.root).agent("clerk").functions[0].definition()
     assert (tool["description"], tool["strict"]) == ("Place an order.", True)
@@ -125,8 +121,7 @@ def test_parallel_calls_run_at_once(shop, agents):
 def test_a_failed_call_goes_back_to_the_model(shop, agents, http, call, said):
     agents.script(call, "Sorry.", "Still here.")
     first = agents.ask("clerk", "Go")
-    items = http.get(f"/openai/v1/conversations/{first.conversation_id}/items").json()["data"]
-    assert said in json.loads(items[1]["output"])["error"]
+    assert said in json.loads(items(http, first.conversation_id)[1]["output"])["error"]
     assert agents.ask("clerk", "Hello?", conversation=first.conversation_id).text == "Still here."
 
 

@@ -13,6 +13,7 @@ from foundry_agents.settings import Settings
 from foundry_agents.testing import Call
 from foundry_agents.tools.openapi_names import operation_ids
 from foundry_emulator.tools.openapi import build_request, operations
+from support.conversations import items
 from support.servers import closed_port_url, document, operation, serve
 
 ITEM = {"/items/{id}": {"get": operation("getItem", ("id", "path"))}}
@@ -105,7 +106,7 @@ def test_an_api_that_errs_or_is_down_fails_the_run(project, agents, http, api, s
     assert (result.status, result.last_error.code, result.tool_calls[0].failed) == ("failed", "tool_user_error", True)
     assert ("is up" if status else "cannot be reached") in result.last_error.message
     assert "roles are not the cause" in result.hint
-    assert http.get(f"/openai/v1/conversations/{result.conversation_id}/items").json()["data"] == []
+    assert items(http, result.conversation_id) == []
 
 
 @pytest.mark.parametrize(("security", "header"), [(KEYED, "x-key"), (BEARER, "authorization")])

@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import yaml
 from foundry_emulator import Server
 from support.azd import package
 from support.projects import Folder
-from support.servers import closed_port_url
+from support.servers import closed_port_url, wait_for_health
 from weather_api.app import app as weather
 
 CALL_API = """
@@ -78,21 +77,12 @@ def test_the_apis_zip_and_its_dockerfile(generated, tmp_path):
     env = os.environ | {"UVICORN_HOST": "127.0.0.1", "UVICORN_PORT": url.rpartition(":")[2]}
     with subprocess.Popen([python, *command[1:]], cwd=app.root, env=env) as server:
         try:
-            with httpx2.Client(transport=httpx2.HTTPTransport()) as client:
-                while server.poll() is None and not is_up(client, url):
-                    time.sleep(0.1)
-                assert client.get(f"{url}/weather/london").json()["jacket_needed"] is True
+            wait_for_health(server, url)
+            assert httpx2.get(f"{url}/weather/london", trust_env=False).json()["jacket_needed"] is True
             schemathesis = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", "--seed", "1"]
             assert "No issues found" in app.run(*schemathesis, "--checks", "all", "--max-examples", "50").stdout
         finally:
             server.kill()
-
-
-def is_up(client, url):
-    try:
-        return client.get(f"{url}/health").is_success
-    except httpx2.ConnectError:
-        return False
 
 
 def test_the_hosts_zip(generated, agents, tmp_path):

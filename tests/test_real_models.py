@@ -4,16 +4,14 @@ import json
 import os
 import shutil
 import subprocess
-import time
 
-import httpx2
 import pytest
 from huggingface_hub import try_to_load_from_cache
 from starlette.responses import Response
 
 from foundry_emulator.emulator import DEFAULT_EMBEDDINGS
 from support.projects import need
-from support.servers import closed_port_url, serve
+from support.servers import closed_port_url, serve, wait_for_health
 
 
 def stream(*deltas, finish="stop"):
@@ -79,12 +77,7 @@ def llama():
     command = [program, "-m", model, "--host", "127.0.0.1", "--port", url.rpartition(":")[2], "-c", "2048", "-t", "1"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            while process.poll() is None:
-                try:
-                    httpx2.get(f"{url}/health", trust_env=False).raise_for_status()
-                    break
-                except httpx2.HTTPError:
-                    time.sleep(0.2)
+            wait_for_health(process, url)
             yield f"{url}/v1"
         finally:
             process.kill()

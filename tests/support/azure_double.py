@@ -14,8 +14,6 @@ from foundry_emulator.tls import issue
 
 from .servers import serve
 
-ACCOUNTS = "/subscriptions/sub-1/resourceGroups/rg-dev/providers/Microsoft.CognitiveServices/accounts"
-
 
 def model(name, version, *skus, status="GenerallyAvailable", days=400):
     listed = [{"name": sku, "usageName": f"Odd.{sku}.{name}"} for sku in skus or ["GlobalStandard"]]

@@ -1,7 +1,9 @@
 """Small servers on loopback."""
 
 import socket
+import time
 
+import httpx2
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -28,6 +30,16 @@ def serve(handler, **options):
 def closed_port_url():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def wait_for_health(process, url):
+    """Return once the server is healthy, or its process has ended."""
+    while process.poll() is None:
+        try:
+            httpx2.get(f"{url}/health", trust_env=False).raise_for_status()
+            return
+        except httpx2.HTTPError:
+            time.sleep(0.1)
 
 
 def document(paths, **extra):
