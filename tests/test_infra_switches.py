@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 import yaml
 
-from foundry_agents.provision.check_network import FOUNDRY_ZONES, _storage_endpoints
+from foundry_agents.provision.network import FOUNDRY_ZONES, storage_endpoints
 from foundry_agents.provision.parameters import read_parameters
 from support.arm_template import deploy, of
 from support.infra import (
@@ -119,7 +119,7 @@ def zones_in(group, service):
 @pytest.mark.parametrize("values", [PRIVATE, PRIVATE | {"DEPLOY_API": "false"}, ALL_SWITCHES])
 def test_the_preflight_expects_the_endpoints_that_are_made(values):
     names = [one["name"] for one in of(deploy(INFRA, **values)[0], "privateEndpoints")]
-    expected = _storage_endpoints(read_parameters(REPO, values))
+    expected = storage_endpoints(read_parameters(REPO, values))
     assert [name.rpartition("-")[2] for name in names] == ["account", *expected]
     assert [f"privatelink.{zone}" for zone in FOUNDRY_ZONES] == ZONES["account"]
 

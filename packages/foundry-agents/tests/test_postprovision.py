@@ -8,7 +8,7 @@ import pytest
 from starlette.responses import JSONResponse
 
 from foundry_agents.provision import postprovision
-from foundry_agents.provision.postdown import renew_names
+from foundry_agents.provision.parameters import renew_names
 from foundry_agents.settings import read_settings
 from foundry_emulator import Server
 from foundry_emulator.app import create_app
@@ -82,7 +82,7 @@ def test_without_the_api_or_roles_the_rest_still_works(samples, azure, agents, a
     assert [change["action"] for change in changes] == ["update"]
 
 
-def test_passing_errors_of_a_deploy_are_waited_out(samples, azure, agents, api):
+def test_transient_errors_of_a_deploy_are_waited_out(samples, azure, agents, api):
     azure.azd["deploy_errors"] = [
         "ERROR: unable to find a resource tagged with 'azd-service-name: api'",
         "ERROR: deployment was partially successful: ",

@@ -43,7 +43,7 @@ def write_env(local: bool, group: str | None, subscription: str, name: str, mode
     """
     from ..hints import hint
     from ..provision import env_file
-    from ..provision.azd import azd_values
+    from ..provision.programs import azd_values
 
     if (local and group) or (not group and (subscription or name or model)):
         raise ProjectError(
@@ -93,7 +93,7 @@ def postprovision(wait: float) -> None:
 @click.command(cls=Command)
 def postdown() -> None:
     """Give the next resources new names. azd runs this after `azd down`."""
-    from ..provision.postdown import renew_names
+    from ..provision.parameters import renew_names
 
     renew_names(Project().root)
     say("The next resources will get new names.")
@@ -112,7 +112,7 @@ def connect_github(stage: str, no_reviewers: bool, same_subscription: bool) -> N
     uv run scripts/connect_github.py staging
     uv run scripts/connect_github.py production
     """
-    from ..provision.pipeline import Pipeline
+    from ..provision.github import Pipeline
 
     if stage == "staging" and no_reviewers:
         raise ProjectError("--no-reviewers is for production.")

@@ -1,38 +1,42 @@
 """What stands between the project and a working answer. It leaves everything as it was."""
 
+import secrets
 from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from ..checks.validate import find_errors
 from ..client.connection import Connection, connect, load_settings
-from ..client.credentials import describe
+from ..client.credentials import claims, describe
 from ..client.sdk_errors import translated
+from ..client.store import Store
 from ..errors import FoundryError, NotSetUpError, RunError, UnsetSettingError
 from ..findings import Finding
-from ..hints import hint
+from ..hints import NO_STORE_ROLE, hint, store_role_command
 from ..project import Project
 from ..project.agent import Agent
+from ..releases.manager import Releases
 from ..run import tracing
-from ..settings import INSIGHTS, MODEL, Settings
+from ..settings import INSIGHTS, MODEL, STORE, Settings
 from ..web import probe
-from .release import check_release
-from .store import check_store
+
+MOST_CHANGES_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Report:
+class Diagnosis:
     """Everything that was found, with no secret in it."""
 
     target: str  # "unknown" if the settings do not say
     findings: list[Finding]
 
 
-async def examine(project: Project, local: bool) -> Report:
+async def examine(project: Project, local: bool) -> Diagnosis:
     """Check the settings, and then everything that they lead to."""
     try:
         settings = load_settings(project, local)
     except FoundryError as error:
-        return Report("unknown", [_from_error("settings", error)])
+        return Diagnosis("unknown", [_from_error("settings", error)])
     target = "unknown"
     findings = []
     try:
@@ -43,7 +47,7 @@ async def examine(project: Project, local: bool) -> Report:
             findings += await _examine_project(connection)
     except FoundryError as error:
         findings.append(_from_error("connection" if findings else "settings", error))
-    return Report(target, [_masked(finding, settings) for finding in findings])
+    return Diagnosis(target, [_masked(finding, settings) for finding in findings])
 
 
 def _masked(finding: Finding, settings: Settings) -> Finding:
@@ -68,7 +72,7 @@ async def _examine_project(connection: Connection) -> list[Finding]:
         findings += await _attempt("roles", _check_roles(connection))
     is_reachable = _none_failed(findings)
     if findings[0].status == "ok":  # signed in; a teammate may lack both roles, and learns of both
-        findings += await _attempt("state store", check_store(connection))
+        findings += await _attempt("state store", _check_store(connection))
     can_plan = _none_failed(findings) and connection.store is not None
 
     agents = []
@@ -82,7 +86,7 @@ async def _examine_project(connection: Connection) -> list[Finding]:
     for agent in agents:
         findings += await _attempt(f"agent {agent.name}", _check_tools(connection, agent))
     if can_plan and not errors:
-        findings += await _attempt("release", check_release(connection))
+        findings += await _attempt("release", _check_release(connection))
     return findings
 
 
@@ -141,3 +145,95 @@ def _from_error(name: str, error: FoundryError) -> Finding:
 
 def _none_failed(findings: list[Finding]) -> bool:
     return all(finding.status != "failed" for finding in findings)
+
+
+# The state store
+
+
+async def _check_store(connection: Connection) -> list[Finding]:
+    """Try the store on a document of its own, which is deleted again."""
+    store = connection.store
+    if store is None:
+        detail = f"{STORE} is not set, so `apply`, callers, approvals and attachments will fail."
+        return [Finding("state store", "warning", detail, hint("no_state_store"))]
+    try:
+        is_conditional = await _refuses_a_stale_write(store)
+    except RunError as error:
+        if error.code == NO_STORE_ROLE:
+            return [
+                Finding("state store", "failed", str(error), await _role_fix(connection, store))
+            ]
+        if error.code == "unreachable":
+            return [
+                Finding("state store", "failed", str(error), f"Check {STORE} and your network.")
+            ]
+        raise
+    if not is_conditional:
+        detail = f"{store.url} does not keep to the conditions of a write."
+        return [
+            Finding("state store", "failed", detail, f"Set {STORE} to a container of Blob Storage.")
+        ]
+    return [Finding("state store", "ok", f"{store.url} takes a read and a conditional write.")]
+
+
+async def _refuses_a_stale_write(store: Store) -> bool:
+    # What a write returns proves little, as a retry can lose to its own first attempt.
+    name = f"doctor/{secrets.token_hex(8)}.json"
+    await store.write(name, "first", replaces=None)
+    try:
+        first = await store.read(name)
+        await store.write(name, "second", replaces=first)
+        await store.write(name, "stale", replaces=first)
+        last = await store.read(name)
+    finally:
+        await store.delete(name)
+    return last is not None and last.value == "second"
+
+
+async def _role_fix(connection: Connection, store: Store) -> str:
+    token = await connection.identity.get_token("https://storage.azure.com/.default")
+    address = urlsplit(store.url)
+    command = store_role_command(
+        who=claims(token.token).get("oid", "OBJECT_ID"),
+        account=address.netloc.partition(".")[0],
+        container=address.path.rpartition("/")[2],
+    )
+    return (
+        f"A new role takes minutes. If you have none, ask an owner of the store to run: {command}"
+    )
+
+
+# The release
+
+
+async def _check_release(connection: Connection) -> list[Finding]:
+    """Say what is not released, and name each version that someone pinned in the portal."""
+    plan = await Releases(connection).plan()
+    changes = [f"{change.action} {change.kind} {change.name}" for change in plan.changes]
+    if plan.release is None and connection.settings.endpoint() == "local":
+        findings = [Finding("release", "ok", "There is none, and the private emulator needs none.")]
+    elif plan.release is None:
+        detail = "Nothing is released, so deployed apps and `--released` have nothing to serve."
+        findings = [Finding("release", "warning", detail, "Run `agents apply`.")]
+    elif changes:
+        detail = f"Release {plan.release} is served. Not released: {_listed(changes)}."
+        # After a rollback, the working copy may be just what was rolled back.
+        fix = "`agents plan` shows the changes. If you want them served, run `agents apply`."
+        findings = [Finding("release", "warning", detail, fix)]
+    else:
+        findings = [Finding("release", "ok", f"Release {plan.release} is served, and up to date.")]
+    findings += [Finding("release", "warning", warning) for warning in plan.warnings]
+    for pin in plan.pins:
+        detail = (
+            f"{pin.agent} is pinned to version {pin.version} in the portal, so that version is "
+            "served whatever is released."
+        )
+        findings.append(Finding("pin", "warning", detail, "Set it to the latest in the portal."))
+    return findings
+
+
+def _listed(changes: list[str]) -> str:
+    shown = ", ".join(changes[:MOST_CHANGES_SHOWN])
+    if len(changes) > MOST_CHANGES_SHOWN:
+        return f"{shown}, and {len(changes) - MOST_CHANGES_SHOWN} more that `agents plan` lists"
+    return shown

@@ -12,11 +12,10 @@ from azure.storage.blob.aio import BlobClient, ContainerClient
 from openai import NotFoundError
 
 from ..client.connection import Connection
+from ..json_values import Json
 from ..session import Foundry
 from ..settings import MODEL, is_loopback
 from ..testing import Agents
-
-Json = dict[str, Any]
 
 CITY: Json = {
     "type": "object",

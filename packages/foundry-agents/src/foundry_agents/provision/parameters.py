@@ -1,8 +1,9 @@
-"""What azd would pass to the Bicep, from its environment and infra/main.parameters.json."""
+"""The settings that azd would pass to the Bicep, and the rules for them that need no Azure."""
 
 import json
 import re
-from collections.abc import Mapping
+import secrets
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ..errors import ProjectError
+from ..findings import Finding
 from ..parsing.files import Source, read_text
-from .azd import ENV_NAME
+from .programs import ENV_NAME, set_value
 
 FILE = "infra/main.parameters.json"
 SALT = "AZURE_NAME_SALT"
@@ -22,6 +24,36 @@ PLACEHOLDER = re.compile(r"\$\{(\w+)(?:=([^}]*))?\}")  # ${NAME} or ${NAME=defau
 # spellings on which the two agree.
 ON = ("true", "True", "TRUE", "1")
 OFF = ("false", "False", "FALSE", "0")
+SWITCHES = (
+    "DEPLOY_API",
+    "DEPLOY_AGENT_HOST",
+    "DEPLOY_CHAT",
+    "DEPLOY_CLASSIC_HUB",
+    "DEPLOY_CAPABILITY_HOST",
+    "STRICT_GUARDRAILS",
+    "ASSIGN_ROLES",
+    "CONNECT_FOUNDRY_TRACES",
+    "SKIP_RELEASE",
+)
+GROUP_ID = r"/subscriptions/[^/\s]+/resourceGroups/[^/\s]+"
+SEARCH_ID = rf"{GROUP_ID}/providers/Microsoft\.Search/searchServices/[\w-]+"
+SUBNET_ID = rf"{GROUP_ID}/providers/Microsoft\.Network/virtualNetworks/[\w.-]+/subnets/[\w.-]+"
+WHOLE_ID = "whole resource id, which starts with /subscriptions/"
+# For each setting: the pattern that a value must have, that in words, and an example.
+FORMS = {
+    "AZURE_MODEL_CAPACITY": (r"[1-9][0-9]*", "a whole number", "50"),
+    "AI_SEARCH_RESOURCE_ID": (SEARCH_ID, f"the service's {WHOLE_ID}", "YOUR_SEARCH_ID"),
+    **dict.fromkeys(SUBNETS, (SUBNET_ID, f"the subnet's {WHOLE_ID}", "YOUR_SUBNET_ID")),
+    "PRIVATE_DNS_GROUP_ID": (GROUP_ID, f"the resource group's {WHOLE_ID}", "YOUR_GROUP_ID"),
+    "ALERT_EMAIL": (r'[^@\s,;<>"\\]+@[\w-]+(\.[\w-]+)+', "one address", "team@example.com"),
+    "MONTHLY_BUDGET": (r"[0-9]{1,9}", "a whole number, with no currency or separator", "200"),
+    "CHAT_CLIENT_ID": (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a GUID", "YOUR_CLIENT_ID"),
+    "CHAT_API_SCOPE": (r"[\w.:/-]+/[\w.-]+", "one scope in full", "api://orders/Orders.Read"),
+}
+REGIONS_LACKING = {
+    "function tools": {"westus", "northcentralus", "southcentralus", "brazilsouth"},
+    "file search": {"italynorth", "brazilsouth"},
+}
 
 
 class ExtraModel(BaseModel):
@@ -87,6 +119,15 @@ def read_parameters(root: Path, given: Mapping[str, str]) -> Parameters:
     return Parameters(values, _extra_models(data, values), [name for name, _ in keys])
 
 
+def renew_names(root: Path) -> None:
+    """Set a new salt for the names. azd runs no hook after a `down` that failed or was declined.
+
+    An account that is made under the name of a purged one has answered "Project not found", and
+    azd never purges a classic hub.
+    """
+    set_value(root, SALT, secrets.token_hex(4))
+
+
 def _value(data: Any, parameter: str) -> Any:
     try:
         return data["parameters"][parameter]["value"]
@@ -105,3 +146,98 @@ def _extra_models(data: Any, values: Mapping[str, str]) -> list[ExtraModel]:
         first = error.errors()[0]
         place = ".".join(["extraModels", *map(str, first["loc"])])
         raise ProjectError(f"{FILE}: {place}: {first['msg']}.") from None
+
+
+def check_settings(parameters: Parameters) -> Iterator[Finding]:
+    """Each setting that is wrong, with the command that corrects it."""
+    yield from _switches(parameters)
+    for name, (pattern, what, example) in FORMS.items():
+        value = parameters.get(name)
+        if value and not re.fullmatch(pattern, value, re.IGNORECASE):
+            yield _wrong(name, what, example)
+    yield from _subnets(parameters)
+    if parameters.is_on("DEPLOY_CHAT") and not parameters.get("CHAT_CLIENT_ID"):
+        detail = "CHAT_CLIENT_ID is not set, so the chat app will let nobody in."
+        fix = "After provisioning: uv run scripts/register_chat.py"
+        yield Finding("chat", "warning", detail, fix)
+    yield from _keys(parameters)
+    yield from _stale_addresses(parameters)
+    for tool, regions in REGIONS_LACKING.items():
+        if parameters.location in regions:
+            detail = f"Microsoft lists {parameters.location} as lacking {tool}."
+            yield Finding("region", "warning", detail, "azd env set AZURE_LOCATION eastus2")
+
+
+def require_good_settings(parameters: Parameters) -> None:
+    """Raise all that the preflight would stop for, as far as it needs no Azure."""
+    wrong = [finding for finding in check_settings(parameters) if finding.status == "failed"]
+    if wrong:
+        raise ProjectError(*(f"{finding.detail} Run `{finding.fix}`." for finding in wrong))
+
+
+def _wrong(name: str, what: str, example: str) -> Finding:
+    return Finding("settings", "failed", f"{name} must be {what}.", f"azd env set {name} {example}")
+
+
+def _switches(parameters: Parameters) -> Iterator[Finding]:
+    for name in SWITCHES:
+        value = parameters.get(name)
+        if not value or value in ON or value in OFF:
+            continue
+        if value.strip().lower() in ("true", "t", "yes", "y", "on"):
+            yield _wrong(name, "true or false", "true")
+        else:
+            yield _wrong(name, "true or false", "false")
+
+
+def _subnets(parameters: Parameters) -> Iterator[Finding]:
+    users: dict[str, str] = {}
+    for name in SUBNETS:
+        subnet = parameters.get(name).lower()
+        if subnet in users:
+            yield _wrong(name, f"another subnet than {users[subnet]}", "YOUR_SUBNET_ID")
+        elif subnet:
+            users[subnet] = name
+    if not parameters.is_private:
+        if parameters.get("AGENT_SUBNET_ID"):
+            detail = "Microsoft describes an agent subnet only together with private endpoints."
+            fix = "azd env set PRIVATE_ENDPOINT_SUBNET_ID YOUR_SUBNET_ID"
+            yield Finding("network", "warning", detail, fix)
+        return
+    for switch, subnet, needs in (
+        ("DEPLOY_API", "APP_SUBNET_ID", "The API could not reach its own storage"),
+        ("DEPLOY_AGENT_HOST", "APP_SUBNET_ID", "The agents' app could not reach Foundry"),
+        ("DEPLOY_CHAT", "CHAT_SUBNET_ID", "The chat app could not reach Foundry"),
+    ):
+        if parameters.is_on(switch) and not parameters.get(subnet):
+            detail = f"{needs}, which will be private. Give it a subnet, or turn {switch} off."
+            yield Finding("network", "failed", detail, f"azd env set {subnet} YOUR_SUBNET_ID")
+    if parameters.is_on("DEPLOY_CLASSIC_HUB"):
+        detail = "The classic hub and its key vault stay public, and only its storage is closed."
+        yield Finding("network", "warning", detail, "azd env set DEPLOY_CLASSIC_HUB false")
+
+
+def _keys(parameters: Parameters) -> Iterator[Finding]:
+    keys = list(parameters.extra_keys)
+    connection = parameters.get("API_CONNECTION_NAME")
+    if connection or parameters.get("API_CONNECTION_KEY"):
+        keys.append("API_CONNECTION_KEY")
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]{2,32}", connection, re.ASCII):
+            yield _wrong("API_CONNECTION_NAME", "3 to 33 letters, digits or hyphens", "my-api")
+    for name in keys:
+        # An unset key would empty the one in Azure. azd pastes a key into JSON without escaping it.
+        if not re.fullmatch(r'[^"\\]+', parameters.get(name)):
+            yield _wrong(name, "set, and free of quotes and backslashes", "YOUR_KEY")
+
+
+def _stale_addresses(parameters: Parameters) -> Iterator[Finding]:
+    """The API's address is both an output and a setting, so it stays when hosting is turned off."""
+    if parameters.is_on("DEPLOY_API"):
+        return
+    for name, value in parameters.values.items():
+        if value.startswith("https://func-api-"):
+            detail = (
+                f"{name} names the app that is no longer deployed. If it does not work, remove it "
+                "from .env too."
+            )
+            yield Finding("settings", "warning", detail, f'azd env set {name} ""')

@@ -11,17 +11,15 @@ from typing import TypeVar
 from ..client.sdk_errors import translated
 from ..errors import ProjectError, RunError
 from ..events import Listener
-from ..hints import hint
-from ..hints.access import is_blocked, is_closed_network
-from ..hints.provisioning import PASSING_DEPLOY_ERRORS
+from ..hints import TRANSIENT_DEPLOY_ERRORS, hint, is_blocked, is_closed_network
 from ..project import Project
 from ..session import Foundry
 from ..settings import ENDPOINT, MODEL, read_settings
 from ..words import pluralize
 from .arm import open_arm
-from .azd import azd_values, run_azd
 from .env_file import from_outputs, write_env
 from .parameters import Parameters, read_parameters
+from .programs import azd_values, run_azd
 
 T = TypeVar("T")
 
@@ -41,7 +39,7 @@ LONGEST_PAUSE = 20.0
 # A status counts only where it is named as one, since a build's log is full of numbers.
 STATUS = r"\b(response|status|code|answered|http)\W{0,3}"
 DEPLOY_REFUSED = rf"{STATUS}403\b|InaccessibleStorage|not authorized|AuthorizationPermission"
-DEPLOY_TOO_EARLY = rf"{STATUS}50[234]\b|Bad Gateway|Service Unavailable|{PASSING_DEPLOY_ERRORS}"
+DEPLOY_TOO_EARLY = rf"{STATUS}50[234]\b|Bad Gateway|Service Unavailable|{TRANSIENT_DEPLOY_ERRORS}"
 EARLY_STATUSES = (401, 403, 404, 429, 500, 502, 503, 504)
 EARLY_CODES = ("deploy_refused", "deploy_too_early", "unreachable", "mcp_unavailable")
 
@@ -72,10 +70,10 @@ class Postprovision:
             parameters = read_parameters(root, outputs)
             self._list_unassigned_roles(parameters)
             if not parameters.is_on("CONNECT_FOUNDRY_TRACES"):
-                await self._patiently(lambda: self._disconnect_traces(parameters))
+                await self._with_retries(lambda: self._disconnect_traces(parameters))
             if any(parameters.is_on(app) for app in APPS):
                 self.tell("[2/3] Deploying the code.")
-                await self._patiently(self._deploy)
+                await self._with_retries(self._deploy)
                 done += ", the code is deployed"
             else:
                 self.tell("[2/3] There is no code to deploy.")
@@ -101,7 +99,7 @@ class Postprovision:
             self.tell(FROM_INSIDE)
             return False
         if parameters.is_on(SKIP_RELEASE):
-            await self._patiently(foundry.releases.plan)  # it reaches the MCP servers
+            await self._with_retries(foundry.releases.plan)  # it reaches the MCP servers
         else:
             await self._release(foundry)
         return True
@@ -150,12 +148,12 @@ class Postprovision:
 
     async def _wait_for_access(self, foundry: Foundry) -> None:
         model = foundry.settings.require(MODEL)
-        await self._patiently(lambda: foundry.connection.client.deployments.get(model))
+        await self._with_retries(lambda: foundry.connection.client.deployments.get(model))
         store = foundry.connection.require_store()
-        await self._patiently(lambda: store.names("doctor/"))  # any request shows the role
+        await self._with_retries(lambda: store.names("doctor/"))  # any request shows the role
 
     async def _release(self, foundry: Foundry) -> None:
-        report = await self._patiently(lambda: foundry.releases.apply(on_event=self.listener))
+        report = await self._with_retries(lambda: foundry.releases.apply(on_event=self.listener))
         for left_out in report.left_out:
             self.tell(f"Left out {left_out.agent}: {left_out.reason}")
         for warning in report.warnings:
@@ -168,7 +166,7 @@ class Postprovision:
             changes = pluralize(len(report.changes), "change")
             self.tell(f"Release {report.release} is served, after {changes}.")
 
-    async def _patiently(self, step: Callable[[], Awaitable[T]]) -> T:
+    async def _with_retries(self, step: Callable[[], Awaitable[T]]) -> T:
         """New roles, projects, deployments and apps all take minutes to answer."""
         started = time.monotonic()
         pause = FIRST_PAUSE

@@ -16,19 +16,17 @@ from ..findings import Finding
 from ..hints import hint
 from ..settings import read_settings
 from .arm import Arm, open_arm
-from .azd import azd_values
-from .check_models import check_models
-from .check_network import check_changes, check_provider, check_subnet, check_zones
-from .check_settings import check_settings
-from .check_subscription import (
+from .models import Versions, check_models
+from .network import check_changes, check_provider, check_subnet, check_zones
+from .parameters import SUBNETS, Parameters, check_settings, read_infra, read_parameters
+from .programs import azd_values
+from .subscription import (
     check_deleted_accounts,
     check_group,
     check_roles,
     keep_budget_start,
     keep_names,
 )
-from .models import Versions
-from .parameters import SUBNETS, Parameters, read_infra, read_parameters
 
 SKIP = "SKIP_PREFLIGHT"
 SECONDS_FOR_A_RULE = 90

@@ -22,9 +22,8 @@ from ..json_values import Json
 from ..project import Project
 from ..settings import TENANT, read_settings
 from ..tools.approval import ApprovalEntry
-from .azd import ENV_NAME, azd_values, set_value
-from .check_settings import require_good_settings
-from .parameters import read_parameters
+from .parameters import read_parameters, require_good_settings
+from .programs import ENV_NAME, azd_values, set_value
 
 PUBLIC_CLOUD = "https://graph.microsoft.com"
 CLIENT_ID = "CHAT_CLIENT_ID"

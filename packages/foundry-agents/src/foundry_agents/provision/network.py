@@ -8,8 +8,7 @@ from typing import NamedTuple
 from ..findings import Finding
 from ..json_values import Json
 from .arm import Arm
-from .check_settings import GROUP_ID, SUBNET_ID
-from .parameters import SUBNETS, Parameters, region_name
+from .parameters import GROUP_ID, SUBNET_ID, SUBNETS, Parameters, region_name
 
 ENDPOINTS, AGENT, APP, CHAT = SUBNETS
 NETWORK_API = "2024-05-01"
@@ -75,7 +74,7 @@ async def check_zones(arm: Arm, parameters: Parameters) -> list[Finding]:
     group = parameters.get("PRIVATE_DNS_GROUP_ID")
     if not parameters.is_private or not re.fullmatch(GROUP_ID, group, re.IGNORECASE):
         return []
-    storage = [f"{service}.core.windows.net" for service in _storage_endpoints(parameters)]
+    storage = [f"{service}.core.windows.net" for service in storage_endpoints(parameters)]
     findings = []
     for domain in dict.fromkeys([*FOUNDRY_ZONES, *storage]):
         zone = f"{group}/providers/Microsoft.Network/privateDnsZones/privatelink.{domain}"
@@ -111,12 +110,12 @@ def _for_endpoints(parameters: Parameters, subnet: Json, ours: list[Json]) -> It
         yield _use_another(
             ENDPOINTS, f"It is delegated to {delegations[0]}, so it takes no endpoint."
         )
-    needed = len(FOUNDRY_ZONES) + len(_storage_endpoints(parameters))  # an address for each
+    needed = len(FOUNDRY_ZONES) + len(storage_endpoints(parameters))  # an address for each
     our_addresses = tuple(f"/{endpoint['name']}.nic.".lower() for endpoint in ours)
     taken = [
         address
         for address in subnet["properties"].get("ipConfigurations", [])
-        if not any(mark in address["id"].lower() for mark in our_addresses)
+        if not any(part in address["id"].lower() for part in our_addresses)
     ]
     size = sum(block.num_addresses - ADDRESSES_THAT_AZURE_KEEPS for block in _blocks(subnet))
     if size - len(taken) < needed:
@@ -159,7 +158,7 @@ def _way_to_endpoints(parameters: Parameters, name: str, network: Json) -> Itera
         yield Finding(name, "warning", detail)
 
 
-def _storage_endpoints(parameters: Parameters) -> list[str]:
+def storage_endpoints(parameters: Parameters) -> list[str]:
     """The service behind each endpoint that infra/main.bicep gives a storage account."""
     services = ["blob"]
     if parameters.is_on("DEPLOY_API"):

@@ -8,8 +8,8 @@ from ..errors import FoundryError
 from ..findings import Finding
 from ..json_values import Json
 from .arm import Arm
-from .azd import set_value
 from .parameters import SALT, Parameters, read_parameters, region_name
+from .programs import set_value
 
 ASSIGN_ROLES = "microsoft.authorization/roleassignments/write"
 BUDGET_START = "BUDGET_START_DATE"
