@@ -145,6 +145,7 @@ def test_the_manuals_examples_run(installed):
             project.run(*shlex.split(line))
 
 
+@pytest.mark.slow
 def test_the_python_pages_later_examples_run_inside_its_first(samples):
     first, *later = blocks(DOCS / "python.md", "python")
     inside = textwrap.indent("".join(later), " " * 8)
@@ -154,6 +155,7 @@ def test_the_python_pages_later_examples_run_inside_its_first(samples):
     assert "\n[completed]" in shown
 
 
+@pytest.mark.slow
 def test_the_examples_of_injected_faults_pass(samples):
     samples.write("test_example.py", "".join(blocks(DOCS / "faults.md", "python")))
     assert "2 passed" in samples.run(sys.executable, "-m", "pytest", "test_example.py").stdout
