@@ -9,6 +9,8 @@ from typing import Any, Self
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from agent_bindings import AgentCapabilities
+
 from ..errors import Problems, RunError
 from ..json_values import Json
 from ..parsing.files import StrictModel
@@ -20,7 +22,9 @@ from ..tools.base import LoadContext, Tool
 from ..tools.delegate import DelegateTool
 from ..tools.documents import Folder
 from ..tools.file_search import FileSearchTool
-from ..tools.registry import TOOLS
+from ..tools.mcp import McpEntry
+from ..tools.registry import TOOLS, class_of
+from ..tools.skills import SkillEntry
 from ..tools.toolbox import name_problems
 from .agent_file import AgentFile
 
@@ -145,14 +149,14 @@ class Agent:
 def load_agent(file: AgentFile, remote_name: str, context: LoadContext) -> Agent:
     """Load every tool and the output model. All errors are raised together."""
     problems = Problems()
+    entries = _entries(file, context)
     tools: list[Tool] = []
     for kind in TOOLS:
+        own = [(place, entry) for place, entry in entries if class_of(entry) is kind]
         loaded = []
-        place = context.place
-        with problems.gather():
-            for place, entry in _entries(file, kind, context):
-                with problems.gather(place):
-                    loaded.append(kind.load(entry, replace(context, place=place)))
+        for place, entry in own:
+            with problems.gather(place):
+                loaded.append(kind.load(entry, replace(context, place=place)))
         if loaded:
             with problems.gather(place):
                 tools += kind.combine(loaded)
@@ -194,14 +198,17 @@ def as_template(instructions: str) -> tuple[str, Json]:
     return template, inputs
 
 
-def _entries(
-    file: AgentFile, kind: type[Tool], context: LoadContext
-) -> Sequence[tuple[str, StrictModel]]:
-    """The agent's entries of one kind, each with its place."""
+def default_entries(capabilities: AgentCapabilities) -> list[StrictModel]:
+    """What an agent with no `tools` key gets: every skill and MCP server."""
+    skills = [SkillEntry(skill=skill.path.name) for skill in capabilities.skills]
+    servers = [McpEntry(mcp=server.name) for server in capabilities.mcp_servers]
+    return [*skills, *servers]
+
+
+def _entries(file: AgentFile, context: LoadContext) -> list[tuple[str, StrictModel]]:
+    """The agent's entries, each with its place."""
     if file.tools is None:
-        return [(context.place, entry) for entry in kind.granted(context)]
+        return [(context.place, entry) for entry in default_entries(context.capabilities())]
     return [
-        (file.source.place("tools", number), entry)
-        for number, (name, entry) in enumerate(file.tools)
-        if name == kind.kind and kind.takes(entry)
+        (file.source.place("tools", number), entry) for number, (_, entry) in enumerate(file.tools)
     ]

@@ -1,5 +1,6 @@
 """An agent's Markdown file: front matter, then instructions."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -116,7 +117,15 @@ def parse_agent(name: str, path: str, text: str) -> AgentFile:
             f"{path}:{stray_line}: this looks like front matter, which has to open the file, "
             "between two lines of `---`. An example goes between two lines of ```."
         )
-    source = markdown.front
+    return _parse(name, markdown.front, markdown.body.strip(), markdown.notes)
+
+
+def released_agent(name: str, **front: Any) -> AgentFile:
+    """An agent from the keys that a release recorded. Its instructions are in its definition."""
+    return _parse(name, Source("release.json", json.dumps(front)), "As released.", ())
+
+
+def _parse(name: str, source: Source, instructions: str, notes: tuple[str, ...]) -> AgentFile:
     data = {} if source.data is None else source.data
     if not isinstance(data, dict):
         raise ProjectError(f"{source.place()}: expected lines of the form `key: value`.")
@@ -140,13 +149,13 @@ def parse_agent(name: str, path: str, text: str) -> AgentFile:
         )
     tools = None
     with problems.gather():
-        tools = _parse_tools(source)
-    instructions = markdown.body.strip()
+        tools = parse_tools(source)
     if not instructions:
-        problems.append(f"{path}:1: there are no instructions. Write them below the front matter.")
+        advice = "Write them below the front matter."
+        problems.append(f"{source.name}:1: there are no instructions. {advice}")
     problems.raise_any()
-    notes = [f"{source.place(key)}: {key!r} has no effect here." for key in ignored]
-    return AgentFile(name, source, front, tools, instructions, (*markdown.notes, *notes))
+    notes += tuple(f"{source.place(key)}: {key!r} has no effect here." for key in ignored)
+    return AgentFile(name, source, front, tools, instructions, notes)
 
 
 def _is_ignored(key: str) -> bool:
@@ -161,7 +170,8 @@ def _entries(tools: Any) -> Any:
     return tools
 
 
-def _parse_tools(source: Source) -> tuple[tuple[str, StrictModel], ...] | None:
+def parse_tools(source: Source) -> tuple[tuple[str, StrictModel], ...] | None:
+    """The kind and the entry of each tool. None if there is no list of them."""
     data = {plain_key(key): value for key, value in (source.data or {}).items()}
     entries = _entries(data["tools"]) if "tools" in data else None
     if not isinstance(entries, list):

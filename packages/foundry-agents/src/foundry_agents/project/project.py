@@ -3,7 +3,9 @@
 import re
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import agent_bindings
 from agent_bindings import AgentCapabilities
@@ -12,7 +14,7 @@ from ..config import read_config, read_identity
 from ..environment import environment
 from ..errors import Problems, ProjectError, suggest
 from ..tools.base import LoadContext, Outline
-from .agent import Agent, load_agent
+from .agent import Agent, default_entries, load_agent
 from .agent_file import AgentFile, parse_agent
 
 MAX_REMOTE_NAME = 63
@@ -97,13 +99,20 @@ class Project:
         except (OSError, ValueError) as error:
             raise ProjectError(str(error)) from None
 
+    def tool_entries(self, file: AgentFile) -> list[Any]:
+        """A file's `tools` as JSON. With no such key, that is all that the project has now."""
+        if file.front.tools is not None:
+            return file.front.tools
+        entries = default_entries(self.capabilities)
+        return [entry.model_dump(mode="json", exclude_unset=True) for entry in entries]
+
     def load(self, file: AgentFile, capabilities: AgentCapabilities | None = None) -> Agent:
         """Load a parsed file. Without `capabilities`, it may use all that the project has."""
         context = LoadContext(
             root=self.root,
             agent=file.name,
             place=file.source.place("tools"),
-            capabilities=lambda: capabilities or self.capabilities,
+            capabilities=cache(lambda: capabilities or self.capabilities),
             outline=self._outline,
         )
         if file.front.hosted:

@@ -1,5 +1,6 @@
 """Every kind of tool, in the order in which a definition lists them."""
 
+from ..parsing.files import StrictModel
 from . import (
     ai_search,
     app_api,
@@ -29,3 +30,10 @@ TOOLS: list[type[Tool]] = [
     raw.RawTool,
 ]
 KINDS = {tool.kind: tool for tool in TOOLS}
+
+
+def class_of(entry: StrictModel) -> type[Tool]:
+    """The class that loads an entry. `openapi` has one for each `called_by`."""
+    if isinstance(entry, openapi.OpenApiEntry):
+        return app_api.AppApiTool if entry.called_by == "app" else openapi.OpenApiTool
+    return next(tool for tool in TOOLS if type(entry) is tool.Entry)
