@@ -17,6 +17,10 @@ param location string
 @description('Changes every resource name. The hooks keep it while the group exists, then renew it.')
 param nameSalt string = ''
 
+// They become tags of the group, so none may be a secret.
+@description('Settings without which provisioning changes what exists. The preflight asks for them.')
+param sharedSettings { *: string } = {}
+
 @description('Object id of the person or CI principal who provisions.')
 param principalId string
 
@@ -163,6 +167,9 @@ var models = map([defaultModel, ...filter(extraModels, extra => extra.name != mo
 var firstApiKey = empty(apiConnectionName)
   ? {}
   : { '${apiConnectionName}': { '${apiKeyName}': apiKey } }
+var settingTags = shallowMerge(map(filter(items(sharedSettings), it => !empty(it.value)), it => {
+  'setting-${it.key}': length(it.value) > 256 ? 'YOUR_VALUE' : it.value // the most that a tag takes
+}))
 var hasSearch = !empty(searchServiceId)
 // ARM works out the scope of a module even when it does not deploy it.
 var searchIdParts = split(hasSearch ? searchServiceId : '${group.id}/providers/a/b/none', '/')
@@ -172,7 +179,7 @@ var searchIdParts = split(hasSearch ? searchServiceId : '${group.id}/providers/a
 resource group 'Microsoft.Resources/resourceGroups@2024-03-01' = {
   name: 'rg-${environmentName}'
   location: location
-  tags: { 'azd-env-name': environmentName, 'name-salt': nameSalt }
+  tags: { 'azd-env-name': environmentName, 'name-salt': nameSalt, ...settingTags }
 }
 
 module monitoring 'monitoring.bicep' = {

@@ -41,6 +41,18 @@ def test_parameters_match_what_azd_passes():
     assert settings <= copied
 
 
+def test_the_groups_tags_hold_the_shared_settings_and_no_key():
+    long_scope = f"api://{'a' * 250}/Read"
+    resources, _ = deploy_everything(INFRA, STRICT_GUARDRAILS="true", CHAT_API_SCOPE=long_scope)
+    assert of(resources, "resourceGroups")[0]["tags"] == {
+        "azd-env-name": "dev",
+        "name-salt": "",
+        "setting-CHAT_API_SCOPE": "YOUR_VALUE",
+        "setting-CONNECT_FOUNDRY_TRACES": "true",
+        "setting-STRICT_GUARDRAILS": "true",
+    }
+
+
 def test_any_number_of_models_and_keys():
     resources, outputs = deploy_everything(INFRA)
     models = [(one["properties"]["model"], one["sku"]) for one in of(resources, "deployments")]

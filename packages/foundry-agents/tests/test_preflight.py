@@ -1,10 +1,13 @@
 """The real management SDKs, against a loopback ARM. The `azure` fixture proves that none writes."""
 
 import json
+import os
 
 import pytest
 
+from support.arm_template import deploy, of
 from support.azure_double import deployment, model, usage
+from support.infra import ALL_SWITCHES, INFRA
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +107,7 @@ def test_the_quota_for_fine_tuning_is_not_taken_for_the_models(samples, azure):
 
 
 def test_skip_preflight_passes_it_by(samples, azure):
-    azure.set(DEPLOY_API="maybe", SKIP_PREFLIGHT="false")
+    azure.set(DEPLOY_API="maybe", SKIP_PREFLIGHT="fasle")
     assert "azd env set SKIP_PREFLIGHT true" in samples.cli("preflight", status=1).stderr
     azure.server.seen.clear()
     azure.set(SKIP_PREFLIGHT="true")
@@ -154,6 +157,8 @@ def test_every_model_and_key_is_checked(samples, azure):
 
     set_parameter(samples, "extraModels", [{"name": "gpt-5.2", "capcity": 5}])
     assert "extraModels.0.capcity" in samples.cli("preflight", status=2).stderr
+    azure.set(SKIP_PREFLIGHT="true")  # the user may have given the Bicep's type that field
+    samples.cli("preflight")
 
 
 def test_a_group_that_exists_fixes_the_region_and_the_names(samples, azure):
@@ -177,6 +182,45 @@ def test_the_salt_is_that_of_a_group_that_azd_made(samples, azure, skip, tags, s
     azure.set(AZURE_NAME_SALT="other", SKIP_PREFLIGHT=skip)
     samples.json("preflight")
     assert azure.saved_values()["AZURE_NAME_SALT"] == salt
+
+
+def provision(azure, **values):
+    """Leave the group as someone with these settings would."""
+    (group,) = of(deploy(INFRA, **values)[0], "resourceGroups")
+    azure.group["tags"] = group["tags"]
+    azure.lists["accounts"] = []
+
+
+def test_a_teammate_is_given_each_setting_that_the_environment_has(samples, azure):
+    names = ["STRICT_GUARDRAILS", "CHAT_CLIENT_ID", "CHAT_API_SCOPE", "ALERT_EMAIL"]
+    theirs = {name: ALL_SWITCHES[name] for name in [*names, "APP_SUBNET_ID", "CHAT_SUBNET_ID"]}
+    theirs |= {"AZURE_MODEL_SKU": "DataZoneStandard", "DEPLOY_API": "false"}
+    provision(azure, **theirs, AZURE_MODEL_CAPACITY="50", CONNECT_FOUNDRY_TRACES="FALSE")
+    assert {fix for _, _, fix in problems(samples, 1)} == {
+        f'azd env set {name} "{value}"' for name, value in theirs.items()
+    }
+
+
+@pytest.mark.parametrize(("own", "status"), [(None, 1), ("true", 0), ("false", 0), ("", 0)])
+def test_the_guardrails_go_only_on_purpose(samples, azure, own, status):
+    provision(azure, STRICT_GUARDRAILS="true")
+    azure.set(STRICT_GUARDRAILS=own)
+    # The hook's environment, in which GitHub gives an unset variable as empty text.
+    os.environ.update({"STRICT_GUARDRAILS": ""} | azure.azd["values"])
+    assert len(problems(samples, status)) == status
+
+
+def test_a_default_in_the_parameters_file_counts_as_the_setting(samples, azure):
+    provision(azure, STRICT_GUARDRAILS="True")
+    samples.edit("infra/main.parameters.json", "GUARDRAILS=false", "GUARDRAILS=true")
+    assert problems(samples, 0) == []
+
+
+def test_an_environment_that_exists_is_not_provisioned_unchecked(samples, azure):
+    provision(azure, STRICT_GUARDRAILS="true")
+    azure.set(AZURE_SUBSCRIPTION_ID=None)
+    status, _, fix = problems(samples, 1)[-1]
+    assert (status, fix) == ("failed", "azd env set AZURE_SUBSCRIPTION_ID sub-1")
 
 
 def test_it_makes_no_azd_environment(samples, azure):

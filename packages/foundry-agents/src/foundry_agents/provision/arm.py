@@ -1,8 +1,10 @@
 """Azure Resource Manager."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from azure.core.credentials_async import AsyncTokenCredential
@@ -31,6 +33,21 @@ class Arm:
     async def has_group(self, name: str) -> bool:
         """Whether the resource group exists."""
         return await self.resources.resource_groups.check_existence(name)
+
+    async def subscriptions(self) -> list[str]:
+        """The id of each subscription that the person can see."""
+        return [one["subscriptionId"] for one in await self.get_all("/subscriptions", "2022-12-01")]
+
+    async def subscriptions_with(self, group: str) -> list[str]:
+        """Those of them that have this resource group."""
+
+        async def has_it(subscription: str) -> bool:
+            place = f"{self.url}/subscriptions/{subscription}/resourcegroups/{group}"
+            request = HttpRequest("HEAD", f"{place}?api-version=2024-03-01")
+            return (await self.resources.send_request(request)).status_code == 204
+
+        ids = await self.subscriptions()
+        return list(compress(ids, await asyncio.gather(*map(has_it, ids))))
 
     async def find(self, path: str, version: str) -> Json | None:
         """One resource, or None if there is no such."""
@@ -68,8 +85,8 @@ class Arm:
 
 
 @asynccontextmanager
-async def open_arm(settings: Settings, subscription: str) -> AsyncIterator[Arm]:
-    """Clients that sign in as the person does."""
+async def open_arm(settings: Settings, subscription: str = "none") -> AsyncIterator[Arm]:
+    """Clients that sign in as the person does. With no subscription, they can only look for one."""
     url = (settings.get("AZURE_RESOURCE_MANAGER_URL") or PUBLIC_CLOUD).rstrip("/")
     async with (
         credential(settings) as identity,

@@ -9,6 +9,7 @@ from ..client.credentials import claims
 from ..errors import ProjectError, suggest
 from ..settings import ENDPOINT, INSIGHTS, MODEL, STORE, TENANT, Settings
 from .arm import Arm, open_arm
+from .parameters import SUBSCRIPTION
 
 STORE_TAG = "state-store-of"  # as infra/state-store.bicep sets it
 
@@ -23,9 +24,10 @@ async def find_project(
     settings: Settings, group: str, subscription: str, project: str, model: str
 ) -> dict[str, str]:
     """The settings for a project in the group. A name may be empty if there is only one."""
-    subscription = subscription or settings.get("AZURE_SUBSCRIPTION_ID")
+    subscription = subscription or settings.get(SUBSCRIPTION)
     if not subscription:
-        subscription = await _only_subscription(settings)
+        async with open_arm(settings) as arm:
+            subscription = _choose("subscription", "", await arm.subscriptions())
     async with open_arm(settings, subscription) as arm:
         found = _choose_project(project, await _projects(arm, group))
         deployments = await _chat_deployments(arm, group, found.account)
@@ -43,12 +45,6 @@ async def find_project(
     else:
         values[STORE] = settings.from_file.get(STORE) or store
     return values
-
-
-async def _only_subscription(settings: Settings) -> str:
-    async with open_arm(settings, "none") as arm:
-        listed = await arm.get_all("/subscriptions", "2022-12-01")
-    return _choose("subscription", "", [entry["subscriptionId"] for entry in listed])
 
 
 async def _projects(arm: Arm, group: str) -> dict[str, _Project]:

@@ -15,11 +15,10 @@ from typing import Any
 from ..errors import ProjectError, RunError
 from ..json_values import Json
 from ..parsing.files import Source, read_text
-from .parameters import read_parameters, require_good_settings
+from .parameters import SUBSCRIPTION, read_parameters, require_good_settings
 from .programs import ENV_NAME, az, azd_values, run_program
 
 PRODUCTION = "production"
-SUBSCRIPTION = "AZURE_SUBSCRIPTION_ID"
 PLACE = (ENV_NAME, SUBSCRIPTION, "AZURE_LOCATION")
 # The workflows read these.
 NO_REVIEWERS = "PRODUCTION_WITHOUT_REVIEWERS"
@@ -157,7 +156,7 @@ def _read_settings(root: Path, values: dict[str, str]) -> _Settings:
     listed = Source("azure.yaml", read_text(root / "azure.yaml", "azure.yaml")).data
     pipeline = listed.get("pipeline") or {}
     variables = [*PLACE, *pipeline.get("variables", [])]
-    secrets = [*pipeline.get("secrets", []), *parameters.extra_keys]
+    secrets = [*pipeline.get("secrets", []), *parameters.extra_keys()]
     return _Settings(
         variables={name: values[name] for name in variables if name in values},
         secrets={name: values[name] for name in secrets if name in values},

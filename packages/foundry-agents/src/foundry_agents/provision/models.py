@@ -59,7 +59,9 @@ class Offer:
         return ((self.retires or date.max) - datetime.now(UTC).date()).days
 
 
-async def check_models(arm: Arm, parameters: Parameters, versions: Versions) -> list[Finding]:
+async def check_models(
+    arm: Arm, parameters: Parameters, choices: list[Choice], versions: Versions
+) -> list[Finding]:
     """Judge each model by the region's catalogue and the subscription's quota."""
     offers = await _read_offers(arm, parameters.location, parameters.group)
     if not offers:
@@ -67,12 +69,12 @@ async def check_models(arm: Arm, parameters: Parameters, versions: Versions) -> 
         return [Finding("model", "warning", detail)]
     region = _Region(arm, parameters, offers, versions)
     findings = []
-    for choice in _chosen_models(parameters, versions):
+    for choice in choices:
         findings += await region.judge(choice)
     return findings
 
 
-def _chosen_models(parameters: Parameters, versions: Versions) -> list[Choice]:
+def chosen_models(parameters: Parameters, versions: Versions) -> list[Choice]:
     """The default model and then the others, filled in as infra/main.bicep does."""
     name = parameters.get("AZURE_MODEL_NAME")
     version = parameters.get("AZURE_MODEL_VERSION") or versions.get(name, "")
@@ -81,7 +83,7 @@ def _chosen_models(parameters: Parameters, versions: Versions) -> list[Choice]:
     if parameters.get("AZURE_MODEL_CAPACITY").isdecimal():
         capacity = int(parameters.get("AZURE_MODEL_CAPACITY"))
     choices = [Choice(Variant(name, version, sku), capacity)]
-    for extra in parameters.extra_models:
+    for extra in parameters.extra_models():
         if extra.name != name:
             version = extra.version or versions.get(extra.name, "")
             variant = Variant(extra.name, version, extra.sku or sku)

@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from .programs import ENV_NAME, set_value
 
 FILE = "infra/main.parameters.json"
 SALT = "AZURE_NAME_SALT"
+SUBSCRIPTION = "AZURE_SUBSCRIPTION_ID"
 SUBNETS = ("PRIVATE_ENDPOINT_SUBNET_ID", "AGENT_SUBNET_ID", "APP_SUBNET_ID", "CHAT_SUBNET_ID")
 PLACEHOLDER = re.compile(r"\$\{(\w+)(?:=([^}]*))?\}")  # ${NAME} or ${NAME=default}
 
@@ -24,6 +26,7 @@ PLACEHOLDER = re.compile(r"\$\{(\w+)(?:=([^}]*))?\}")  # ${NAME} or ${NAME=defau
 # spellings on which the two agree.
 ON = ("true", "True", "TRUE", "1")
 OFF = ("false", "False", "FALSE", "0")
+MEANT_AS_TRUE = ("true", "t", "yes", "y", "on", "1")
 SWITCHES = (
     "DEPLOY_API",
     "DEPLOY_AGENT_HOST",
@@ -72,9 +75,14 @@ class ExtraModel(BaseModel):
 class Parameters:
     """The settings of one azd environment."""
 
-    values: Mapping[str, str]  # with the file's defaults for those that are unset
-    extra_models: list[ExtraModel]
-    extra_keys: list[str]  # the names of the settings that `extraApiKeys` takes keys from
+    given: Mapping[str, str]
+    file: Any  # the data of infra/main.parameters.json
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        """With the file's defaults for those that are not given."""
+        placeholders = PLACEHOLDER.findall(json.dumps(self.file))
+        return {name: default for name, default in placeholders if default} | dict(self.given)
 
     def get(self, name: str) -> str:
         """A setting's value, which is empty if it is unset."""
@@ -83,6 +91,11 @@ class Parameters:
     def is_on(self, switch: str) -> bool:
         """Whether azd takes the switch as true."""
         return self.get(switch) in ON
+
+    def has(self, name: str, value: str) -> bool:
+        """Whether a setting has this value, in any spelling of true or false."""
+        both = {self.get(name), value}
+        return len(both) == 1 or both <= set(ON) or both <= set(OFF)
 
     @property
     def is_private(self) -> bool:
@@ -99,6 +112,29 @@ class Parameters:
         """The region, which is empty until azd has asked for it."""
         return region_name(self.get("AZURE_LOCATION"))
 
+    def extra_keys(self) -> list[str]:
+        """The names of the settings that `extraApiKeys` takes keys from."""
+        return [name for name, _ in PLACEHOLDER.findall(json.dumps(self._written("extraApiKeys")))]
+
+    def extra_models(self) -> list[ExtraModel]:
+        """The entries of `extraModels`, with their settings filled in."""
+        written = self._written("extraModels") or []
+        if not isinstance(written, str):  # azd also takes JSON text from a setting
+            written = json.dumps(written)
+        text = PLACEHOLDER.sub(lambda found: self.get(found[1]), written)
+        try:
+            return TypeAdapter(list[ExtraModel]).validate_json(text or "[]")
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(["extraModels", *map(str, first["loc"])])
+            raise ProjectError(f"{FILE}: {place}: {first['msg']}.") from None
+
+    def _written(self, parameter: str) -> Any:
+        try:
+            return self.file["parameters"][parameter]["value"]
+        except (KeyError, TypeError):
+            return None
+
 
 def region_name(location: object) -> str:
     """`East US 2` as `eastus2`. Azure takes and gives both forms."""
@@ -112,11 +148,7 @@ def read_infra(root: Path, name: str) -> Any:
 
 def read_parameters(root: Path, given: Mapping[str, str]) -> Parameters:
     """The parameters for these values of the azd environment."""
-    data = read_infra(root, FILE)
-    defaults = {name: value for name, value in PLACEHOLDER.findall(json.dumps(data)) if value}
-    values = defaults | dict(given)
-    keys = PLACEHOLDER.findall(json.dumps(_value(data, "extraApiKeys")))
-    return Parameters(values, _extra_models(data, values), [name for name, _ in keys])
+    return Parameters(given, read_infra(root, FILE))
 
 
 def renew_names(root: Path) -> None:
@@ -126,26 +158,6 @@ def renew_names(root: Path) -> None:
     azd never purges a classic hub.
     """
     set_value(root, SALT, secrets.token_hex(4))
-
-
-def _value(data: Any, parameter: str) -> Any:
-    try:
-        return data["parameters"][parameter]["value"]
-    except (KeyError, TypeError):
-        return None
-
-
-def _extra_models(data: Any, values: Mapping[str, str]) -> list[ExtraModel]:
-    written = _value(data, "extraModels") or []
-    if not isinstance(written, str):  # azd also takes JSON text from a setting
-        written = json.dumps(written)
-    text = PLACEHOLDER.sub(lambda found: values.get(found[1], ""), written)
-    try:
-        return TypeAdapter(list[ExtraModel]).validate_json(text or "[]")
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(["extraModels", *map(str, first["loc"])])
-        raise ProjectError(f"{FILE}: {place}: {first['msg']}.") from None
 
 
 def check_settings(parameters: Parameters) -> Iterator[Finding]:
@@ -184,7 +196,7 @@ def _switches(parameters: Parameters) -> Iterator[Finding]:
         value = parameters.get(name)
         if not value or value in ON or value in OFF:
             continue
-        if value.strip().lower() in ("true", "t", "yes", "y", "on"):
+        if value.strip().lower() in MEANT_AS_TRUE:
             yield _wrong(name, "true or false", "true")
         else:
             yield _wrong(name, "true or false", "false")
@@ -218,7 +230,7 @@ def _subnets(parameters: Parameters) -> Iterator[Finding]:
 
 
 def _keys(parameters: Parameters) -> Iterator[Finding]:
-    keys = list(parameters.extra_keys)
+    keys = parameters.extra_keys()
     connection = parameters.get("API_CONNECTION_NAME")
     if connection or parameters.get("API_CONNECTION_KEY"):
         keys.append("API_CONNECTION_KEY")

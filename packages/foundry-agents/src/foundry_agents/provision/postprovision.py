@@ -18,7 +18,7 @@ from ..settings import ENDPOINT, MODEL, read_settings
 from ..words import pluralize
 from .arm import open_arm
 from .env_file import from_outputs, write_env
-from .parameters import Parameters, read_parameters
+from .parameters import SUBSCRIPTION, Parameters, read_parameters
 from .programs import azd_values, run_azd
 
 T = TypeVar("T")
@@ -128,7 +128,7 @@ class Postprovision:
         if not project:  # provisioned by an earlier release
             return
         settings = read_settings(self.project.root, parameters.values)
-        async with open_arm(settings, parameters.get("AZURE_SUBSCRIPTION_ID")) as arm:
+        async with open_arm(settings, parameters.get(SUBSCRIPTION)) as arm:
             connections = await arm.get_all(f"{project}/connections", CONNECTIONS_API)
             if any(one["name"] == TRACES_CONNECTION for one in connections):
                 await arm.delete(f"{project}/connections/{TRACES_CONNECTION}", CONNECTIONS_API)

@@ -5,7 +5,7 @@ A rule fails only on what is certain. Whatever it cannot tell is a warning, and 
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,14 +16,24 @@ from ..findings import Finding
 from ..hints import hint
 from ..settings import read_settings
 from .arm import Arm, open_arm
-from .models import Versions, check_models
+from .models import check_models, chosen_models
 from .network import check_changes, check_provider, check_subnet, check_zones
-from .parameters import SUBNETS, Parameters, check_settings, read_infra, read_parameters
-from .programs import azd_values
+from .parameters import (
+    MEANT_AS_TRUE,
+    SUBNETS,
+    SUBSCRIPTION,
+    Parameters,
+    check_settings,
+    read_infra,
+    read_parameters,
+)
+from .programs import ENV_NAME, azd_values
 from .subscription import (
     check_deleted_accounts,
     check_group,
     check_roles,
+    check_shared_settings,
+    check_unchosen_subscription,
     keep_budget_start,
     keep_names,
 )
@@ -35,42 +45,44 @@ ASKS_LATER = "`azd provision` asks for it after this check, and `azd up` before.
 
 async def preflight(root: Path) -> list[Finding]:
     """Check the azd environment and its subscription, and keep the names of what exists."""
-    given = azd_values(root)
-    if given.get(SKIP, "").strip().lower() in ("", "false", "no", "off", "0"):
-        findings = await _check(root, given)
-    else:
+    parameters = read_parameters(root, azd_values(root))
+    settings = read_settings(root, parameters.given)
+    is_skipped = parameters.get(SKIP).strip().lower() in MEANT_AS_TRUE
+    if is_skipped:
         findings = [Finding("preflight", "warning", f"{SKIP} is set, so nothing was checked.")]
-    subscription = given.get("AZURE_SUBSCRIPTION_ID")
-    if subscription:  # skipping the rules must not make each resource twice
-        async with open_arm(read_settings(root, given), subscription) as arm:
-            findings += await _never_raising("names", keep_names(root, arm, given))
-            findings += await _never_raising("budget", keep_budget_start(root, arm, given))
+    else:
+        findings = [*check_settings(parameters), *_unchosen(parameters)]
+
+    subscription = parameters.get(SUBSCRIPTION)
+    if subscription:
+        async with open_arm(settings, subscription) as arm:
+            if not is_skipped:
+                findings += await _check_azure(root, arm, parameters)
+                findings = await _within_the_group(findings, arm, parameters)
+            # Skipping the rules must not make each resource twice.
+            findings += await _never_raising("names", keep_names(root, arm, parameters))
+            findings += await _never_raising("budget", keep_budget_start(root, arm, parameters))
+    elif parameters.get(ENV_NAME) and not is_skipped:
+        async with open_arm(settings) as arm:
+            rule = check_unchosen_subscription(arm, parameters)
+            findings += await _never_raising("subscription", rule)
     return findings
 
 
-async def _check(root: Path, given: dict[str, str]) -> list[Finding]:
-    parameters = read_parameters(root, given)
-    findings = list(check_settings(parameters))
+def _unchosen(parameters: Parameters) -> Iterator[Finding]:
     if not parameters.location:
         detail = f"No region is chosen, so the models were not checked. {ASKS_LATER}"
-        findings.append(Finding("region", "warning", detail, "azd env set AZURE_LOCATION eastus2"))
-    subscription = parameters.get("AZURE_SUBSCRIPTION_ID")
-    if not subscription:
+        yield Finding("region", "warning", detail, "azd env set AZURE_LOCATION eastus2")
+    if not parameters.get(SUBSCRIPTION):
         detail = f"None is chosen, so Azure was not checked. {ASKS_LATER}"
-        fix = "azd env set AZURE_SUBSCRIPTION_ID YOUR_ID"
-        return [*findings, Finding("subscription", "warning", detail, fix)]
+        yield Finding("subscription", "warning", detail, f"azd env set {SUBSCRIPTION} YOUR_ID")
 
+
+async def _check_azure(root: Path, arm: Arm, parameters: Parameters) -> list[Finding]:
     versions = read_infra(root, "infra/models.json")
-    async with open_arm(read_settings(root, given), subscription) as arm:
-        findings += await _check_azure(arm, parameters, versions)
-        with suppress(RunError), translated():
-            if await arm.has_group(parameters.group):
-                findings = [_in_a_new_environment(found, subscription) for found in findings]
-        return findings + await _never_raising("resource group", check_group(arm, parameters))
-
-
-async def _check_azure(arm: Arm, parameters: Parameters, versions: Versions) -> list[Finding]:
+    choices = chosen_models(parameters, versions)
     rules = {
+        "shared settings": check_shared_settings(root, arm, parameters),
         "roles": check_roles(arm, parameters),
         "network": check_changes(arm, parameters),
         "provider": check_provider(arm, parameters),
@@ -78,10 +90,20 @@ async def _check_azure(arm: Arm, parameters: Parameters, versions: Versions) -> 
         **{name: check_subnet(arm, parameters, name) for name in SUBNETS},
     }
     if parameters.location:
-        rules["model"] = check_models(arm, parameters, versions)
+        rules["model"] = check_models(arm, parameters, choices, versions)
         rules["deleted accounts"] = check_deleted_accounts(arm, parameters)
     results = await asyncio.gather(*(_never_raising(name, rule) for name, rule in rules.items()))
     return [finding for findings in results for finding in findings]
+
+
+async def _within_the_group(
+    findings: list[Finding], arm: Arm, parameters: Parameters
+) -> list[Finding]:
+    """A resource group cannot move, so once it exists, another region takes another environment."""
+    with suppress(RunError), translated():
+        if await arm.has_group(parameters.group):
+            findings = [_in_a_new_environment(found, arm.subscription) for found in findings]
+    return findings + await _never_raising("resource group", check_group(arm, parameters))
 
 
 async def _never_raising(name: str, rule: Awaitable[list[Finding]]) -> list[Finding]:
@@ -107,6 +129,5 @@ def _fix_for(error: RunError) -> str:
 
 
 def _in_a_new_environment(finding: Finding, subscription: str) -> Finding:
-    """A resource group cannot move, so another region takes another environment."""
     command = rf"azd env new \1 --location \1 --subscription {subscription}"
     return replace(finding, fix=re.sub(r"azd env set AZURE_LOCATION (\w+)", command, finding.fix))

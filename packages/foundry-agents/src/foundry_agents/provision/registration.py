@@ -22,7 +22,7 @@ from ..json_values import Json
 from ..project import Project
 from ..settings import TENANT, read_settings
 from ..tools.approval import ApprovalEntry
-from .parameters import read_parameters, require_good_settings
+from .parameters import SUBSCRIPTION, read_parameters, require_good_settings
 from .programs import ENV_NAME, azd_values, set_value
 
 PUBLIC_CLOUD = "https://graph.microsoft.com"
@@ -100,7 +100,7 @@ def _chat(project: Project, values: dict[str, str]) -> _Chat:
             "azd knows no chat app. Run `azd env set DEPLOY_CHAT true` and `uv run azd up` first, "
             "or `azd env refresh` if it was provisioned from elsewhere."
         )
-    place = f"{values.get('AZURE_SUBSCRIPTION_ID')}/{values[ENV_NAME]}".lower()
+    place = f"{values.get(SUBSCRIPTION)}/{values[ENV_NAME]}".lower()
     return _Chat(
         key=f"chat-{hashlib.sha256(place.encode()).hexdigest()[:12]}",
         callback=f"{values['CHAT_URL']}/.auth/login/aad/callback",

@@ -1,6 +1,5 @@
-"""The preflight's rules about the resource group, deleted accounts and the right to give roles."""
+"""The preflight's rules about what the subscription holds already, and about your roles in it."""
 
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -8,11 +7,12 @@ from ..errors import FoundryError
 from ..findings import Finding
 from ..json_values import Json
 from .arm import Arm
-from .parameters import SALT, Parameters, read_parameters, region_name
-from .programs import set_value
+from .parameters import SALT, Parameters, region_name
+from .programs import saved_values, set_value
 
 ASSIGN_ROLES = "microsoft.authorization/roleassignments/write"
 BUDGET_START = "BUDGET_START_DATE"
+SETTING_TAG = "setting-"  # as infra/main.bicep names the tag of each of its `sharedSettings`
 
 
 async def check_group(arm: Arm, parameters: Parameters) -> list[Finding]:
@@ -27,12 +27,42 @@ async def check_group(arm: Arm, parameters: Parameters) -> list[Finding]:
     return [Finding("region", "failed", detail, f"azd env set AZURE_LOCATION {location}")]
 
 
-async def keep_names(root: Path, arm: Arm, given: Mapping[str, str]) -> list[Finding]:
-    """Take the salt of a resource group that exists. With another, all would be made twice."""
-    parameters = Parameters(given, extra_models=[], extra_keys=[])
-    if not await arm.has_group(parameters.group):
+async def check_shared_settings(root: Path, arm: Arm, parameters: Parameters) -> list[Finding]:
+    """Whether a setting that the last provisioning had would fall back to its default.
+
+    azd keeps settings on each machine, so a teammate or a workflow may never have heard of one.
+    """
+    lacking = {}
+    for tag, value in (await _tags(arm, parameters.group)).items():
+        name = tag.removeprefix(SETTING_TAG)
+        if name != tag and name not in parameters.given and not parameters.has(name, value):
+            lacking[name] = value
+    # Only azd tells a setting that was emptied on purpose, as GitHub gives an unset one as empty.
+    emptied = saved_values(root) if lacking else {}
+    findings = []
+    for name, value in lacking.items():
+        if name not in emptied:
+            detail = (
+                f"{parameters.group} was provisioned with {name}, which is not set here. To go "
+                f'back to the default on purpose, run `azd env set {name} ""` and provision.'
+            )
+            findings.append(Finding(name, "failed", detail, f'azd env set {name} "{value}"'))
+    return findings
+
+
+async def check_unchosen_subscription(arm: Arm, parameters: Parameters) -> list[Finding]:
+    """`azd provision` asks too late for the rules that protect an environment that exists."""
+    found = await arm.subscriptions_with(parameters.group)
+    if not found:
         return []
-    tags = (await arm.resources.resource_groups.get(parameters.group)).tags or {}
+    detail = f"{parameters.group} exists in {', '.join(found)}. Choose a subscription first."
+    fix = f"azd env set AZURE_SUBSCRIPTION_ID {found[0]}"
+    return [Finding("subscription", "failed", detail, fix)]
+
+
+async def keep_names(root: Path, arm: Arm, parameters: Parameters) -> list[Finding]:
+    """Take the salt of a resource group that exists. With another, all would be made twice."""
+    tags = await _tags(arm, parameters.group)
     salt = tags.get("name-salt", "")
     if "azd-env-name" not in tags or salt == parameters.get(SALT):
         return []
@@ -44,9 +74,8 @@ async def keep_names(root: Path, arm: Arm, given: Mapping[str, str]) -> list[Fin
     return [Finding("names", "ok", f"Took {SALT} from {parameters.group}, so its names stay.")]
 
 
-async def keep_budget_start(root: Path, arm: Arm, given: Mapping[str, str]) -> list[Finding]:
+async def keep_budget_start(root: Path, arm: Arm, parameters: Parameters) -> list[Finding]:
     """A budget's start can never change, and a new budget cannot start in an earlier month."""
-    parameters = read_parameters(root, given)
     if parameters.get("MONTHLY_BUDGET") in ("", "0"):
         return []
     start = ""  # for which the Bicep takes this month
@@ -94,6 +123,12 @@ async def check_roles(arm: Arm, parameters: Parameters) -> list[Finding]:
         return [Finding("roles", "ok", "You may assign roles.")]
     detail = "Your permissions do not seem to cover assigning roles; a Contributor's do not."
     return [Finding("roles", "warning", detail, "azd env set ASSIGN_ROLES false")]
+
+
+async def _tags(arm: Arm, group: str) -> dict[str, str]:
+    if not await arm.has_group(group):
+        return {}
+    return (await arm.resources.resource_groups.get(group)).tags or {}
 
 
 def _allows_assigning(permission: Json) -> bool:
