@@ -33,6 +33,7 @@ def masker_of(**env_file):
         ("SHOP_KEY_PROD", "k7f2m9x4"),
         ("TOKEN_FOR_SHOP", "0b9d6e0c-5f0a-4c7e-9a51-3d2f8e7b6a14"),
         ("COSMOS_PRIMARY_KEY", "Zx8/q+Lm2Vb7Tn0=="),
+        ("PAGERDUTY_ROUTING_KEY", "0b9d6e0c5f0a4c7e9a513d2f8e7b6a14"),
         ("DB_PW", "swordfish"),
         ("DB_PASS_PROD", "k7f2m9x4"),
         ("GITHUB_PAT", "hunter2"),
@@ -56,6 +57,7 @@ def test_a_secret_setting_is_masked_and_named(name, value):
     [
         ("PRIMARY_KEY", "customer_id"),
         ("JOIN_KEY", "region"),
+        ("ROUTING_KEY", "europe"),
         ("KEY_ACCOUNT", "Contoso"),
         ("STORAGE_ACCOUNT", "stcontosoprod2024eastus"),
         ("REPORT", "ContosoSalesReport2024"),

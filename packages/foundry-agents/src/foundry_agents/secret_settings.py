@@ -16,7 +16,9 @@ SECRET_NAME = re.compile(
     r"|(^|_)(PASS|PAT|SAS|AUTH|AUTHORIZATION|BEARER|COOKIE|WEBHOOK|WEBHOOK_URL|SAS_URL)$|_PWD?$"
 )
 DOUBTFUL_NAME = re.compile(rf"({KEY}|TOKEN|(^|_)PASS|_PWD)(_|\d|$)")
-KEY_OF_A_TABLE = re.compile(r"(^|_)(PRIMARY|FOREIGN|UNIQUE|JOIN|GROUP|LOOKUP)_?KEYS?$")
+KEY_OF_DATA = re.compile(
+    r"(^|_)(PRIMARY|FOREIGN|UNIQUE|JOIN|GROUP|LOOKUP|ROUTING|IDEMPOTENCY|SHARD)_?KEYS?$"
+)
 NAME_OF_SOMETHING_ELSE = re.compile(
     r"_(NAME|ID|FILE|PATH|DIR|TYPE|HEADER|SCOPE|LIMIT|ENDPOINT|VAULT|SECONDS)$"
     r"|_(TTL|LENGTH|SIZE|COUNT|MINUTES|HOURS|DAYS|ENCODING|ALGORITHM|FORMAT|FIELD|COLUMN)$"
@@ -79,7 +81,7 @@ def is_secret_name(name: str) -> bool:
     name = name.upper()
     if name.startswith(CONNECTION) or name == "IDENTITY_HEADER":
         return True
-    if NAME_OF_SOMETHING_ELSE.search(name) or KEY_OF_A_TABLE.search(name):
+    if NAME_OF_SOMETHING_ELSE.search(name) or KEY_OF_DATA.search(name):
         return False
     return bool(SECRET_NAME.search(name))
 
