@@ -27,15 +27,26 @@ def test_a_wiki_export_is_searched_without_its_clutter(project):
         "demo.mp4": b"x",
         "none.pdf": b"",
         "blank.md": "\ufeff \r\n",
-        "blank.html": "<!doctype html><title>A</title><script>a<b</script><p>&nbsp;</p>",
+        "blank.html": "\n",
         "blank.csv": ";;\n;;",
-        "blank.docx": documents.saved(docx.Document()),
     }
     for name, content in files.items():
         project.write(f"docs/{name}", content)
     folder = load_folder(project.root, "docs")
     assert paths(folder) == ["page.html", "report.docx"]
-    assert folder.notes == ("docs: skipped 5 empty files, 1 recording, 3 page assets, 2 pictures.",)
+    assert folder.notes == ("docs: skipped 4 empty files, 1 recording, 3 page assets, 2 pictures.",)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.html", "<title></title><script>a</script>"), ("a.docx", documents.saved(docx.Document()))],
+    ids=["html", "docx"],
+)
+def test_a_page_or_word_file_with_no_text_stops_the_release_by_name(project, name, content):
+    project.write("docs/b.md", "x")
+    project.write(f"docs/{name}", content)
+    project.agent("a", "tools: [file_search: docs]")
+    assert f"docs/{name}" in project.cli("apply", status=1).output
 
 
 def test_a_script_is_code_where_there_are_no_pages(project):
@@ -167,10 +178,11 @@ def test_what_a_workbook_hides_is_not_uploaded_and_is_named(project):
     project.write("docs/staff.xlsx", staff_list(hide_a_row_and_a_column))
     project.write("docs/costs.csv", "Rent,400\nParking,15")
     folder = load_folder(project.root, "docs")
-    assert folder.documents[1].content() == b"Name: Ada; Room: 12\n\n"
+    assert folder.documents[1].content() == b"| Name | Room |\n| Ada | 12 |\n\n"
     assert folder.content_notes() == [
         "docs/costs.csv: kept as a grid, since its headings are not certain.",
         "docs/staff.xlsx: sheet Sheet: left out 1 hidden row, 1 hidden column.",
+        "docs/staff.xlsx: sheet Sheet: kept as a grid, since its headings are not certain.",
     ]
 
 
@@ -257,7 +269,7 @@ def test_a_comment_in_word_is_not_quoted(project, agents):
 
 
 def test_a_row_is_found_with_its_headings_and_cited_by_its_file(project, agents):
-    project.write("docs/Prices.CSV", "Price list\nItem;Price\nDesk;120,50\nLamp;35")
+    project.write("docs/Prices.CSV", "Price list\nItem;Price;Wood\nDesk;120,50;oak\nLamp;35;ash")
     project.agent("a", "tools: [file_search: docs]")
     result = agents.ask("a", "What is the price of a desk?")
     assert "Item: Desk; Price: 120,50" in result.text

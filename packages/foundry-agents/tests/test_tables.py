@@ -51,12 +51,26 @@ def workbook(fill):
         ',Prices,\n,Item,Price\n,Desk,"12,50"\n,Lamp; tall,7',
         '\n Item , Price \nDesk, "12,50"  \nLamp; tall, 7 \n',
         'Item;Price\r\r\nDesk;12,50\r\r\n"Lamp; tall";7\r\r\n',
-        'Item,Price\nDesk,"12,50"\nItem,Price\nLamp; tall,7',
         "Item\tPrice\nDesk\t12,50\nLamp; tall\t7".encode("utf-16"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_rows(text):
-    assert text_of(text).endswith("Item: Desk; Price: 12,50\n\nItem: Lamp; tall; Price: 7\n\n")
+    assert text_of(text).endswith("| Item | Price |\n| Desk | 12,50 |\n| Lamp; tall | 7 |\n\n")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Item,Wood,Price/Desk,oak,100/Lamp,,7",
+        "Prices/In euros//Item,Wood,Price/Desk,oak,100/Lamp,,7",
+        ",Prices,,/,Item,Wood,Price/,Desk,oak,100/,Lamp,,7/,,,",
+        "Item,Wood,Price//Desk,oak,100//Lamp,,7",
+        "Item,Wood,Price/Desk,oak,100/Item,Wood,Price/Lamp,,7",
+    ],
+)
+def test_each_row_of_a_plain_table_carries_its_headings(lines):
+    text = text_of(lines.replace("/", "\n"))
+    assert text.endswith("Item: Desk; Wood: oak; Price: 100\n\nItem: Lamp; Price: 7\n\n")
 
 
 @pytest.mark.parametrize(
@@ -65,14 +79,18 @@ def test_every_way_of_saving_gives_the_same_rows(text):
         "Room,Summer,,Winter/,Weekday,Weekend,Weekday,Weekend/Atrium,200,350,140,190",
         "Furniture list,,Updated in March//Item,Colour,Supplier/Lamp,Brass,Lumo",
         "Item,Price/Desk,100/Lamp,80//City,Staff/Oslo,12/Rome,7",
-        "Item,Price/Desk,100/City,Staff/Oslo,12",
+        "Item,Price,Tax/Desk,100,9//City,1,2/Oslo,12,3",
+        "Item,Price,Tax/Desk,100,9/City,Staff,Rooms/Oslo,12,3",
+        "Company,Acme/Founded,1999/Staff,12",
+        "Rent,400,monthly/Parking,15,20",
+        "Ticket,Price,Note/Adults/Year pass,90,a/Children/Year pass,40,b",
+        "Item,Price,Tax/Desk,100,9,sold",
         "Office costs/Rent,$4000/Parking,$150/Cleaning,$320",
         "Ticket,Price/Adults/Year pass,90/Children/Year pass,40",
         "Ticket,Price,Note/Adults,,from 18/Year pass,90/Children,,up to 17/Year pass,40",
         "Group,Ticket,Price/Adults,Day,9/,Year,90",
         "Ada,London,Sales/Bob,Paris,Legal",
         "Item,Price,Price/Desk,1,2",
-        "Item,Price/Desk,100,sold",
         "Name/Ada",
     ],
 )
@@ -169,6 +187,7 @@ def test_a_workbook_reads_as_on_the_screen():
         (-4000, '_("$"* #,##0_);_("$"* \\(#,##0\\);_("$"* "-"??_);_(@_)', "$(4,000)"),
         (0, '0;-0;"free"', "free"),
         (2.675, "0.00", "2.68"),
+        (0.3 - 0.1 - 0.2, "0.00", "0.00"),
         (0.5, "#.0#", ".5"),
         (0.1 + 0.2, "General", "0.3"),
         (0.1234, "0.0%", "12.3%"),
@@ -184,7 +203,10 @@ def test_a_workbook_reads_as_on_the_screen():
         (46095, "dddd, mmmm d, yyyy", "Saturday, 2026-03-14"),
         (46095.5, "m/d/yy h:mm", "2026-03-14 12:00"),
         (46095, "mmmm yyyy", "March 2026"),
-        (1e9, "yyyy-mm-dd", "1000000000"),
+        (1e9, "YYYY-MM-DD", "1000000000"),
+        (-5, "yyyy-mm-dd", "-5"),
+        (-0.0625, "[h]:mm", "-1:30"),
+        (2958465.999999, "yyyy-mm-dd", "9999-12-31"),
         ("A1", '"Room "@', "Room A1"),
         ("=1/0", "0", "=1/0"),
         (0.00001, "General", "0.00001"),
@@ -233,12 +255,31 @@ def test_what_is_hidden_is_left_out_and_counted(project):
     staff, pay = parse_sheets(workbook(fill), ".xlsx")
     assert staff.rows == {1: ["a1", "d1"], 4: ["a4"]}
     assert not staff.after_blank
-    assert sorted(staff.left_out) == [
-        *("1 comment", "1 hidden cell", "1 text box", "2 hidden columns", "2 hidden rows")
-    ]
-    assert (pay.rows, pay.left_out) == ({}, ("1 hidden sheet",))
+    assert staff.left_out == {
+        "comment": 1,
+        "hidden cell": 1,
+        "text box": 1,
+        "hidden column": 2,
+        "hidden row": 2,
+    }
+    assert (pay.rows, pay.left_out) == ({}, {"hidden sheet": 1})
     grids = read_grids(project.write("a.xlsx", workbook(fill)), "a.xlsx")
     assert (grids["Staff"][2], grids["Pay"]) == (["a2", "b2", "c2", "d2"], {})
+
+
+def one_cell(value, number_format):
+    def fill(book):
+        book.add_worksheet().write("A1", value, book.add_format({"num_format": number_format}))
+
+    return workbook(fill)
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format"),
+    [(1, ";;;"), (1, '""'), (1, '" "'), (-1, "0;;"), ("a", "0;0;0;"), (5000, '[>999]"";0')],
+)
+def test_the_quick_look_at_a_data_file_finds_a_cell_that_its_format_hides(value, number_format):
+    assert workbooks.hidden_in_workbook(one_cell(value, number_format)) == {"hidden cell": 1}
 
 
 def rewritten(data, change):
@@ -306,9 +347,7 @@ FORMAT_PIECES = [*'0#?.,%;/@ -E"\\_ymdhs', "[>5]", "[h]", "[$€-407]", "E+00", 
 
 
 @given(
-    st.floats(allow_nan=False, allow_infinity=False)
-    | st.datetimes(max_value=datetime.datetime(9999, 1, 1))
-    | st.times(),
+    st.floats(allow_nan=False, allow_infinity=False) | st.datetimes() | st.times(),
     st.lists(st.sampled_from(FORMAT_PIECES), max_size=8).map("".join),
 )
 def test_any_format_gives_text(value, number_format):
@@ -341,6 +380,7 @@ def packed(content):
         ("a.csv", "a\nŁódź".encode("cp1250"), "not UTF-8"),
         ("a.XLSX", b"a,b", "not an XLSX workbook"),
         ("a.xlsx", packed("x"), "a damaged workbook"),
+        ("a.xlsx", one_cell(-1e18, "h:mm"), "a damaged workbook"),
         ("a.xlsx", packed("x" * 200_000), "unpacks past the limit"),
         (
             "a.xlsx",
@@ -348,7 +388,7 @@ def packed(content):
             "the sheet Sheet1 spans 1,048,576 rows",
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_table_is_named(project, monkeypatch, name, data, said):
     monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 100_000)
@@ -357,7 +397,7 @@ def test_a_bad_table_is_named(project, monkeypatch, name, data, said):
 
 
 def test_repeated_headings_cannot_make_a_vast_text():
-    tables = parse_sheets(b"a" * 100_000 + b",b" + b"\n1,x" * 1000, ".csv")
+    tables = parse_sheets(b"a" * 100_000 + b",b,c" + b"\n1,x,y" * 1000, ".csv")
     with pytest.raises(ValueError, match="past the limit of 16 MB"):
         as_text(tables)
 

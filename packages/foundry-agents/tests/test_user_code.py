@@ -60,7 +60,7 @@ def test_two_projects_each_get_their_own(tmp_path, is_package):
 @pytest.mark.slow
 @pytest.mark.parametrize("first", ["", "import tools.names"])
 @pytest.mark.parametrize("is_package", [True, False])
-def test_a_host_keeps_its_own_tools(tmp_path, first, is_package):
+def test_an_app_keeps_its_own_tools(tmp_path, first, is_package):
     make(tmp_path, "a")
     script = f"{first}\nprint(load('a')())\nfrom tools.shop import who\nprint(who())"
     assert run(make(tmp_path, "host", is_package), script).split() == ["{'a'}", "{'host'}"]
@@ -83,7 +83,7 @@ def test_a_folder_without_code_hides_no_installed_package(project):
     assert import_object(project.root, "tools.a:safe_load")("1") == 1
 
 
-def test_a_fault_names_the_module_as_the_user_knows_it(project):
+def test_an_error_names_the_module_as_the_user_knows_it(project):
     project.write("json/a.py", "\nimport json.missing")
     with pytest.raises(ValueError, match=r"No module named 'json.missing' \(a.py, line 2\)"):
         import_object(project.root, "json.a:x")

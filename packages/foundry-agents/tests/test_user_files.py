@@ -139,7 +139,7 @@ def test_wrong_endpoints_are_recognised_offline(project, endpoint, said):
         read_settings(project.root, {"FOUNDRY_PROJECT_ENDPOINT": endpoint}).endpoint()
 
 
-def test_check_reports_every_fault_with_its_line(project):
+def test_check_reports_every_error_with_its_line(project):
     project.agent(
         "a",
         "descripton: x",
@@ -182,6 +182,10 @@ def test_scalars_stay_what_they_look_like():
         True,
         None,
     ]
+
+
+def test_digits_of_another_script_stay_text():
+    assert Source("a.yaml", "[1\u0662, 1.\u0665]").data == ["1\u0662", "1.\u0665"]
 
 
 def test_a_decimal_can_stay_as_it_was_written():

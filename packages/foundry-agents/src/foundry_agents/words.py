@@ -11,6 +11,6 @@ def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def pluralize_each(counts: Mapping[str, int]) -> tuple[str, ...]:
-    """A phrase for each count that is not zero, such as "1 comment" and "2 hidden rows"."""
-    return tuple(pluralize(count, noun) for noun, count in counts.items() if count)
+def list_counts(counts: Mapping[str, int]) -> str:
+    """The counts that are not zero, as in "1 comment, 2 hidden rows"."""
+    return ", ".join(pluralize(count, noun) for noun, count in counts.items() if count)

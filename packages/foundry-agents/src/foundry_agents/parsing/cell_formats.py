@@ -71,6 +71,11 @@ def shown(value: object, number_format: str) -> str:
     return text
 
 
+def may_hide(number_format: str) -> bool:
+    """Whether the format shows nothing for some text or number, as `;;;` and `0;;` do."""
+    return not all(shown(value, number_format).strip() for value in ("a", 1, -1, 10**15, -(10**15)))
+
+
 @lru_cache(maxsize=256)
 def _sections(number_format: str) -> list[Section]:
     sections: list[Section] = [()]
@@ -97,7 +102,9 @@ def _number(value: Decimal, sections: list[Section]) -> str:
     text = _unsigned(abs(value), section).strip()
     if has_own_sign and section != sections[0]:  # colour alone, as in 0;[Red]0, would be lost
         has_own_sign = text != _unsigned(abs(value), sections[0]).strip()
-    return f"-{text}" if value < 0 and text and not has_own_sign else text
+    if value >= 0 or has_own_sign or text == _unsigned(Decimal(0), section).strip():
+        return text  # what is rounded to zero has no sign
+    return f"-{text}"
 
 
 def _section_for(value: Decimal, sections: list[Section]) -> tuple[Section, bool]:
@@ -118,7 +125,7 @@ def _unsigned(value: Decimal, section: Section) -> str:
     places = [index for index, token in enumerate(section) if token in DIGITS]
     if not places:
         plain = f"{value.normalize(EXACT):f}"
-        if any(token[0] in "ymdhs" for token in section):  # too large or small to be a date
+        if any(token[0].lower() in "ymdhs" for token in section):  # too large or small to be a date
             return plain
         return "".join(plain if t.lower() == "general" else _literal(t) for t in section)
     start, end = places[0], places[-1] + 1
@@ -191,7 +198,7 @@ def _moment(value: date | time | timedelta, section: Section) -> str:
     # A format may leave the choice to the reader's computer, or be one that we do not know.
     if "general" in codes or "[$-f800]" in codes:
         return str(value).removesuffix(" 00:00:00")
-    if "0" not in codes:
+    if "0" not in codes and moment.date() < date.max:  # databases write "never" as its last moment
         moment = (moment + timedelta(milliseconds=500)).replace(microsecond=0)
     parts = _time_parts(moment, moment - day_zero, is_12_hour="am/pm" in codes)
     texts = [parts.get(code, _literal(token)) for code, token in zip(codes, section, strict=True)]

@@ -64,22 +64,6 @@ def without_hidden_content(data: bytes) -> tuple[bytes, Counter[str]]:
     raise ValueError("unpacks to more than 1 GB. Split it.")
 
 
-def is_blank_word_file(data: bytes) -> bool:
-    """Whether a DOCX file has neither text nor pictures. One with only pictures may be a scan."""
-    try:
-        archive = ZipFile(io.BytesIO(data))
-        parts = [part for part in archive.infolist() if part.filename.startswith("word/")]
-        return bool(parts) and not any(_may_have_content(archive, part) for part in parts)
-    except Exception:  # a damaged file is named when it is read
-        return False
-
-
-def _may_have_content(archive: ZipFile, part: ZipInfo) -> bool:
-    if not part.filename.endswith((".xml", ".rels", "/")) or part.file_size > 2**20:
-        return True
-    return re.search(rb"<(\w+:)?t[ >]", archive.read(part)) is not None
-
-
 class _Part:
     """An XML part that knows where each element lies, so that a cut leaves all other bytes alone.
 

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import dropwhile, islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from agent_bindings.text import decode
 
 from ..errors import ProjectError
-from ..words import pluralize_each
 from .files import read_bytes, with_line_feeds
-from .workbooks import read_workbook
+from .workbooks import HIDDEN_SHEET, read_workbook
 
 EXTENSIONS = {".csv", ".tsv", ".xlsx"}
 MAX_BYTES = 16 * 2**20
@@ -29,7 +29,8 @@ SAMPLE_ROWS = 200
 # An amount, a date or a code, such as `$4,000`, `12.50 CHF`, `EUR 7` or `2026-03-14`.
 FIGURE = re.compile(r"(?:[A-Z]{3}|kr)?\W*\d[\d\W]*[^\W\d]{0,4}\W?")
 GRID_PART = 1000  # characters, which is well within a passage that a search returns
-HIDDEN = ("1 hidden sheet",)
+# With two, `Company,Acme` over `Founded,1999` looks just like `Item,Price` over `Desk,100`.
+MIN_PLAIN_COLUMNS = 3
 
 Lines = dict[int, list[str]]  # cells, by the number of the line or row that they start on
 
@@ -41,7 +42,13 @@ class Sheet:
     name: str  # empty for a CSV file
     rows: Lines
     after_blank: frozenset[int]  # the lines that have a blank row above them
-    left_out: tuple[str, ...]  # such as "2 hidden rows"
+    left_out: Counter[str]  # such as {"hidden row": 2}
+
+
+class _PlainTable(NamedTuple):
+    titles: list[str]
+    headings: list[str]
+    rows: list[list[str]]
 
 
 def read_grids(path: Path, name: str) -> dict[str, Lines]:
@@ -55,7 +62,9 @@ def read_grids(path: Path, name: str) -> dict[str, Lines]:
         sheets = parse_sheets(data, path.suffix.lower(), with_hidden_lines=True)
     except ValueError as error:
         raise ProjectError(f"{name}: {error}") from None
-    return {sheet.name: sheet.rows for sheet in sheets if sheet.rows or sheet.left_out == HIDDEN}
+    return {
+        sheet.name: sheet.rows for sheet in sheets if sheet.rows or sheet.left_out[HIDDEN_SHEET]
+    }
 
 
 def parse_sheets(data: bytes, extension: str, with_hidden_lines: bool = False) -> list[Sheet]:
@@ -75,8 +84,8 @@ def as_text(sheets: list[Sheet]) -> str:
     size = 0
     for sheet in filled_sheets:
         prefix = f"{sheet.name} - " if len(filled_sheets) > 1 else ""
-        write = _labelled_rows if has_headings(sheet) else _grid
-        for paragraph in write(sheet, prefix):
+        table = _plain_table(sheet)
+        for paragraph in _labelled_rows(table, prefix) if table else _grid(sheet, prefix):
             size += len(paragraph)
             if size > MAX_BYTES:  # headings are repeated, so a small file can make a vast text
                 raise ValueError(f"its text is past the limit of {MAX_BYTES >> 20} MB. Split it.")
@@ -84,18 +93,9 @@ def as_text(sheets: list[Sheet]) -> str:
     return "".join(paragraphs)
 
 
-def has_headings(sheet: Sheet) -> bool:
-    """Whether the sheet is one plain table, with a word over a full column of figures."""
-    _, table = _titles_and_table(sheet)
-    if not table or any(map(FIGURE.fullmatch, table[0])):
-        return False
-    headings, *rows = table
-    for column, heading in enumerate(headings):
-        # A row that has no figure there may name a group, to which the rows below it belong.
-        cells = (row[column] if column < len(row) else "" for row in rows)
-        if all(map(FIGURE.fullmatch, cells)) and not heading[0].isdigit():
-            return True
-    return False
+def is_grid(sheet: Sheet) -> bool:
+    """Whether `as_text` keeps the sheet as it stands, with no label on any value."""
+    return bool(sheet.rows) and _plain_table(sheet) is None
 
 
 def _sheet(name: str, lines: Lines, left_out: Counter[str]) -> Sheet:
@@ -107,7 +107,9 @@ def _sheet(name: str, lines: Lines, left_out: Counter[str]) -> Sheet:
         if row:
             rows[line] = row
     after_blank = {line for above, line in pairwise(lines) if line in rows and above not in rows}
-    return Sheet(name, rows, frozenset(after_blank), pluralize_each(left_out))
+    if after_blank.issuperset(list(rows)[1:]):  # some programs put a blank line after every row
+        after_blank = set()
+    return Sheet(name, rows, frozenset(after_blank), left_out)
 
 
 def _aligned(sheet: Sheet) -> Lines:
@@ -118,30 +120,32 @@ def _aligned(sheet: Sheet) -> Lines:
     }
 
 
-def _titles_and_table(sheet: Sheet) -> tuple[list[str], list[list[str]]]:
-    """Lone cells at the top, and the rows below them. Both are empty unless those form one block.
-
-    A gap may start another table, and a short row may name a group, or belong to one.
-    """
-    rows = _aligned(sheet) if sheet.rows else {}
+def _plain_table(sheet: Sheet) -> _PlainTable | None:
+    """The sheet as one block of rows under headings, or None if it may be anything else."""
+    rows = _aligned(sheet)
     lines = list(dropwhile(lambda line: sum(map(bool, rows[line])) == 1, rows))
-    if len(lines) < 2:
-        return [], []
-    first = rows[lines[0]]
-    body = [rows[line] for line in lines[1:] if rows[line] != first]
-    gaps = [line in sheet.after_blank for line in lines[1:]]
-    if any(gaps) and not all(gaps):  # some programs put a blank line after every row
-        return [], []
-    if not all(first) or len(set(first)) < len(first):
-        return [], []
-    if not all(row[0] and 1 < len(row) <= len(first) for row in body):
-        return [], []
-    return [row[-1] for line, row in rows.items() if line < lines[0]], [first, *body]
+    if len(lines) < 2 or sheet.after_blank.intersection(lines[1:]):  # a gap may start another table
+        return None
+    headings = rows[lines[0]]
+    body = [rows[line] for line in lines[1:] if rows[line] != headings]
+    if len(headings) < MIN_PLAIN_COLUMNS or len(set(headings)) < len(headings):
+        return None
+    if not all(headings) or any(map(FIGURE.fullmatch, headings)):
+        return None
+    # A short row may name a group, and one with no first cell may belong to one.
+    if not all(row[0] and 1 < len(row) <= len(headings) for row in body):
+        return None
+    # Only a word over a full column of figures shows that the first row is unlike the others.
+    columns = zip(headings, *body, strict=False)
+    if not any(not top[0].isdigit() and all(map(FIGURE.fullmatch, rest)) for top, *rest in columns):
+        return None
+    titles = [row[-1] for line, row in rows.items() if line < lines[0]]
+    return _PlainTable(titles, headings, body)
 
 
-def _labelled_rows(sheet: Sheet, prefix: str) -> Iterator[str]:
+def _labelled_rows(table: _PlainTable, prefix: str) -> Iterator[str]:
     """A paragraph for each row, which keeps its meaning wherever a search cuts the text."""
-    titles, (headings, *rows) = _titles_and_table(sheet)
+    titles, headings, rows = table
     yield from titles
     if len({column for row in rows for column, cell in enumerate(row) if cell}) < len(headings):
         yield "; ".join(headings)  # or the heading of an empty column would be lost

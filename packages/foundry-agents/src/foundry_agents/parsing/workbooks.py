@@ -8,13 +8,15 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date, time
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from zipfile import BadZipFile, ZipFile
 
-from .cell_formats import BUILT_IN, shown
+from .cell_formats import BUILT_IN, may_hide, shown
 from .office import is_on, linked_parts, local_name
 
 if TYPE_CHECKING:
@@ -23,10 +25,10 @@ if TYPE_CHECKING:
 MAX_UNPACKED_BYTES = 64 * 2**20
 MAX_CELLS = 10_000_000  # from A1 to the last filled one, since calamine keeps the blank ones too
 MAX_COLUMNS = 16_384
+HIDDEN_SHEET = "hidden sheet"
 # By the part's name. A filter's own range is "hidden" in the workbook part, and hides nothing.
 SIGNS_OF_HIDING = {
     r"workbook\.xml$": re.compile(rb"""[hH]idden["']"""),
-    r"styles\.xml$": re.compile(rb"""formatCode=["'](;|&quot;&quot;)|;;;"""),
     r"sheets/[^/]*\.xml$": re.compile(rb"""hidden=["'][1to]| (ht|width)=["']0[.0]*["']"""),
 }
 
@@ -51,44 +53,47 @@ class _Layout:
     hidden_columns: set[int] = field(default_factory=set)
     formats: dict[Place, str] = field(default_factory=dict)  # of each cell that holds something
     formulas: dict[Place, str] = field(default_factory=dict)  # those with no saved result
+    negatives: dict[Place, str] = field(default_factory=dict)  # calamine makes up a date for one
 
 
 def read_workbook(data: bytes, with_hidden_lines: bool = False) -> dict[str, Worksheet]:
     """Each sheet by its name. An unreadable workbook is a `ValueError`."""
-    archive = _open(data)
-    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise ValueError(f"unpacks past the limit of {MAX_UNPACKED_BYTES >> 20} MB. Split it.")
-    try:
+    with _opened(data) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise _LimitError(f"unpacks past the limit of {MAX_UNPACKED_BYTES >> 20} MB. Split it.")
         return dict(_worksheets(data, archive, with_hidden_lines))
-    except _LimitError:
-        raise
-    except Exception as error:  # there are as many errors as ways to damage a file
-        raise ValueError(f"a damaged workbook ({error}). Save it again.") from error
 
 
 def hidden_in_workbook(data: bytes) -> Counter[str]:
     """What code could read in the file and a reader does not see. Most files need no parsing."""
-    archive = _open(data)
-    try:
+    with _opened(data) as archive:
         is_suspect = any(_may_hide(archive, name) for name in archive.namelist())
-    except Exception as error:
-        raise ValueError(f"a damaged workbook ({error}). Save it again.") from error
     sheets = read_workbook(data).values() if is_suspect else ()
     found = sum((sheet.left_out for sheet in sheets), Counter[str]())
     del found["text box"]
     return found
 
 
-def _open(data: bytes) -> ZipFile:
+@contextmanager
+def _opened(data: bytes) -> Iterator[ZipFile]:
+    """The workbook's parts. There are as many errors in the block as ways to damage a file."""
     try:
-        return ZipFile(io.BytesIO(data))
+        archive = ZipFile(io.BytesIO(data))
     except (BadZipFile, NotImplementedError, ValueError):
         raise ValueError("not an XLSX workbook, or one with a password. Save it again.") from None
+    try:
+        yield archive
+    except (_LimitError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in calamine is no Exception
+        raise ValueError(f"a damaged workbook ({error}). Save it again.") from error
 
 
 def _may_hide(archive: ZipFile, name: str) -> bool:
     if "comments" in name.lower():
         return True
+    if name.endswith("styles.xml"):
+        return any(map(may_hide, set(_number_formats(archive, name).values())))
     signs = next((signs for part, signs in SIGNS_OF_HIDING.items() if re.search(part, name)), None)
     if not signs:
         return False
@@ -118,13 +123,14 @@ def _worksheets(
         name = entry.attrib["name"]
         link = next((id for key, id in entry.items() if local_name(key) == "id"), "")
         if entry.get("state", "visible") != "visible":
-            yield name, Worksheet(left_out=Counter(["hidden sheet"]))
+            yield name, Worksheet(left_out=Counter([HIDDEN_SHEET]))
         elif links[link][0] == "worksheet":
             part = links[link][1]
             layout = _layout(archive.read(part), formats, is_stale)
             _check_extent(name, layout)
             if with_hidden_lines:
-                layout = _Layout(formats=layout.formats, formulas=layout.formulas)
+                layout.hidden_rows.clear()
+                layout.hidden_columns.clear()
             sheet = _as_seen(values.get_sheet_by_name(name, load_merged_cells=True), layout)
             sheet.left_out += _beside_the_cells(archive, part)
             yield name, sheet
@@ -161,6 +167,8 @@ def _layout(xml: bytes, formats: dict[str, str], is_stale: bool) -> _Layout:
             for place, cell in _filled_cells(element, row):
                 layout.formats[place] = formats.get(cell.get("s", "0"), "")
                 inside = {local_name(child.tag): child.text or "" for child in cell}
+                if inside.get("v", "").startswith("-"):
+                    layout.negatives[place] = inside["v"]
                 if "f" in inside:
                     has_result = bool(inside.get("v")) or cell.get("t") == "str"
                     formulas[place] = inside["f"], inside.get("v") if has_result else None
@@ -215,10 +223,12 @@ def _as_seen(sheet: "CalamineSheet", layout: _Layout) -> Worksheet:
             if cell == "" or (row, column) in texts:
                 continue
             value = cell.value if isinstance(cell, CellError) else cell
+            if isinstance(value, date | time) and (row, column) in layout.negatives:
+                value = float(layout.negatives[row, column])
             text = shown(value, layout.formats.get((row, column), ""))
-            if text:
+            if text.strip():
                 texts[row, column] = text
-            elif value:  # a format such as ;;; hides it
+            elif value and str(value).strip():  # a format such as ;;; hides it
                 left_out["hidden cell"] += 1
     left_out["hidden row"] = len(layout.hidden_rows & {row for row, _ in texts})
     left_out["hidden column"] = len(layout.hidden_columns & {column for _, column in texts})

@@ -6,7 +6,7 @@ from typing import Self
 
 from ..json_values import Json
 from .base import CallUpdate, LoadContext, Resources, Tool
-from .documents import Folder, FolderEntry, load_folder
+from .documents import Folder, FolderEntry
 
 # Placeholders among the container's files. Foundry drops those that a request leaves empty.
 SLOTS = tuple(f"attachment_{number}" for number in range(1, 11))
@@ -35,14 +35,7 @@ class CodeInterpreterTool(Tool):
             if entry.exclude or entry.exclude_if_present:
                 raise ValueError("`exclude` needs a folder: `- code_interpreter: FOLDER`.")
             return cls(())
-        folder = load_folder(
-            context.root,
-            entry.code_interpreter,
-            entry.exclude,
-            searchable=False,
-            exclude_if_present=entry.exclude_if_present,
-        )
-        return cls((folder,))
+        return cls((entry.load(context.root, entry.code_interpreter, searchable=False),))
 
     @classmethod
     def from_definition(cls, definition: Json) -> list[Self]:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from ..errors import Problems
 from ..parsing import comments, office, tables, workbooks
 from ..parsing.files import StrictModel, Texts, inside
 from ..parsing.folders import Exclusions, portable, walk
-from ..words import pluralize_each
+from ..words import list_counts
 
 BINARY = {".pdf", ".docx", ".pptx"}
 TEXT = {
@@ -36,21 +36,19 @@ UPLOADED_AS = {
     ".tsv": ".txt",
     ".xlsx": ".txt",
 }
-PICTURES = {
-    *(".avif", ".bmp", ".emf", ".gif", ".heic", ".ico", ".jfif", ".jpeg", ".jpg"),
-    *(".png", ".psd", ".svg", ".tif", ".tiff", ".webp", ".wmf"),
-}
-RECORDINGS = {".avi", ".m4a", ".mkv", ".mov", ".mp3", ".mp4", ".ogg", ".wav", ".webm", ".wmv"}
-PAGE_ASSETS = {
-    *(".css", ".less", ".scss", ".map", ".webmanifest", ".download"),
-    *(".eot", ".otf", ".ttf", ".woff", ".woff2"),
+NOT_FOR_SEARCHING = {
+    "picture": {
+        *(".avif", ".bmp", ".emf", ".gif", ".heic", ".ico", ".jfif", ".jpeg", ".jpg"),
+        *(".png", ".psd", ".svg", ".tif", ".tiff", ".webp", ".wmf"),
+    },
+    "recording": {".avi", ".m4a", ".mkv", ".mov", ".mp3", ".mp4", ".ogg", ".wav", ".webm", ".wmv"},
+    "page asset": {
+        *(".css", ".less", ".scss", ".map", ".webmanifest", ".download"),
+        *(".eot", ".otf", ".ttf", ".woff", ".woff2"),
+    },
 }
 SCRIPTS = {".js", ".mjs"}
 ASSET_PATH = re.compile(r"[/_](assets|static|files)/|\.min\.js$", re.IGNORECASE)
-MARKUP = re.compile(
-    r"<(script|style|title)\b.*?(</\1\s*>|\Z)|<!--.*?(-->|\Z)|<[!/?a-z][^<>]*>|&nbsp;",
-    re.IGNORECASE | re.DOTALL,
-)
 # What an upload takes for the code interpreter. Other text goes as .txt.
 DATA = {
     *BINARY,
@@ -70,6 +68,10 @@ class FolderEntry(StrictModel):
 
     exclude: Texts = Field(default_factory=list)
     exclude_if_present: Texts = Field(default_factory=list)
+
+    def load(self, root: Path, given: str, searchable: bool) -> "Folder":
+        """The folder that the entry names, without what it excludes."""
+        return load_folder(root, given, self.exclude, searchable, self.exclude_if_present)
 
 
 @dataclass(frozen=True)
@@ -113,24 +115,18 @@ class Document:
             size = self.file.stat().st_size
             if size == 0:
                 return True
-            if not self.searchable:
+            if not self.searchable or self.extension not in TEXT or size > MAX_BLANK_BYTES:
                 return False
-            if self.extension == ".html":
-                return _is_blank_page(self._text()[0])
-            if size > MAX_BLANK_BYTES:
-                return False
-            if self.extension == ".docx":
-                return office.is_blank_word_file(self._read(MAX_BYTES))
             if self.suffix in tables.EXTENSIONS:
                 return not tables.parse_sheets(self._read(MAX_TEXT_BYTES), self.suffix)
-            return self.extension in TEXT and not self._text()[0].strip()
+            return not self._text()[0].strip()
         except (OSError, ValueError):
             return False
 
     def _upload(self) -> tuple[bytes, list[str]]:
         if self.suffix in (".docx", ".pptx"):
             data, removed = office.without_hidden_content(self._read(MAX_BYTES))
-            return data, _left_out(pluralize_each(removed))
+            return data, _left_out(removed)
         if self.suffix == ".doc":
             raise ValueError(
                 "comments and deleted text cannot be removed from a DOC file. Save it as DOCX, "
@@ -157,7 +153,7 @@ class Document:
         data = self._read(MAX_BYTES)
         if self.suffix == ".xlsx":
             # To cut cells out would change the sums and references that code relies on.
-            hidden = ", ".join(pluralize_each(workbooks.hidden_in_workbook(data)))
+            hidden = list_counts(workbooks.hidden_in_workbook(data))
             if hidden:
                 raise ValueError(
                     f"has {hidden}, which code could read and quote. Unhide or delete "
@@ -180,7 +176,7 @@ class Document:
             return tables.as_text(sheets), [note for one in sheets for note in _sheet_notes(one)]
         text = decode(data).replace("\r\n", "\n")
         text, count = comments.without_comments(text, self.extension)
-        return text, _left_out(pluralize_each(Counter(comment=count)))
+        return text, _left_out({"comment": count})
 
     def _read(self, limit: int) -> bytes:
         if self.file.stat().st_size > limit:
@@ -249,12 +245,13 @@ def load_folder(
         for name, file in files.items()
         if not exclusions.match(name) and not exclusions.match_target(root, name, file)
     ]
-    reasons = _reasons_to_skip(listed)
-    documents = [document for document in listed if document.path not in reasons]
+    among_pages = any(document.extension == ".html" for document in listed)
+    reasons = [_reason_to_skip(document, among_pages) for document in listed]
+    documents = [document for document, reason in zip(listed, reasons, strict=True) if not reason]
 
-    counts = Counter(reasons.values())
+    counts = Counter(filter(None, reasons))
     counts["excluded file"] = len(files) - len(listed)
-    skipped = ", ".join(pluralize_each(counts))
+    skipped = list_counts(counts)
     notes = [f"{path}: skipped {skipped}."] if skipped else []
     if not 0 < len(documents) <= MAX_FILES:
         problem = f"{given} holds {len(documents):,} documents. It needs from 1 to {MAX_FILES:,}."
@@ -267,29 +264,27 @@ def short_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
 
-def _left_out(counts: Sequence[str]) -> list[str]:
-    return [f"left out {', '.join(counts)}."] if counts else []
+def _left_out(counts: Mapping[str, int]) -> list[str]:
+    listed = list_counts(counts)
+    return [f"left out {listed}."] if listed else []
 
 
 def _sheet_notes(sheet: tables.Sheet) -> list[str]:
     notes = _left_out(sheet.left_out)
-    if sheet.rows and not tables.has_headings(sheet):
+    if tables.is_grid(sheet):
         notes.append("kept as a grid, since its headings are not certain.")
     return [f"sheet {sheet.name}: {note}" if sheet.name else note for note in notes]
 
 
-def _reasons_to_skip(documents: list[Document]) -> dict[str, str]:
-    among_pages = any(document.extension == ".html" for document in documents)
-    reasons = {}
-    for document in documents:
-        reason = None
-        if document.searchable:
-            reason = _why_not_knowledge(document.path, document.suffix, among_pages)
-        if not reason and document.is_empty():
-            reason = "empty file"
-        if reason:
-            reasons[document.path] = reason
-    return reasons
+def _reason_to_skip(document: Document, among_pages: bool) -> str | None:
+    """What a file is, if nobody would miss it. A script counts as code unless a page uses it."""
+    if document.searchable:
+        for kind, suffixes in NOT_FOR_SEARCHING.items():
+            if document.suffix in suffixes:
+                return kind
+        if document.suffix in SCRIPTS and (among_pages or ASSET_PATH.search(document.path)):
+            return "page asset"
+    return "empty file" if document.is_empty() else None
 
 
 def _starts_with_text(file: Path) -> bool:
@@ -300,26 +295,3 @@ def _starts_with_text(file: Path) -> bool:
     finally:
         os.close(descriptor)
     return b"<" not in start and re.search(rb"[!-~]", start) is not None  # "<" may open a comment
-
-
-def _why_not_knowledge(path: str, suffix: str, among_pages: bool) -> str | None:
-    """What a file is, if nobody would search it. A script counts as code unless a page uses it."""
-    if suffix in PICTURES:
-        return "picture"
-    if suffix in RECORDINGS:
-        return "recording"
-    if suffix in PAGE_ASSETS:
-        return "page asset"
-    if suffix in SCRIPTS and (among_pages or ASSET_PATH.search(path)):
-        return "page asset"
-    return None
-
-
-def _is_blank_page(html: str) -> bool:
-    """Whether a browser would show no text. Parsing every page of a wiki would take too long."""
-    position = 0
-    for markup in MARKUP.finditer(html):
-        if html[position : markup.start()].strip():
-            return False
-        position = markup.end()
-    return not html[position:].strip()

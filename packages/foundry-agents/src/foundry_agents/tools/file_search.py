@@ -6,7 +6,7 @@ from typing import Self
 
 from ..json_values import Json
 from .base import CallUpdate, LoadContext, Resources, Tool
-from .documents import Folder, FolderEntry, load_folder
+from .documents import Folder, FolderEntry
 
 
 class FileSearchEntry(FolderEntry):
@@ -28,14 +28,7 @@ class FileSearchTool(Tool):
 
     @classmethod
     def load(cls, entry: FileSearchEntry, context: LoadContext) -> Self:
-        return cls(
-            load_folder(
-                context.root,
-                entry.file_search,
-                entry.exclude,
-                exclude_if_present=entry.exclude_if_present,
-            )
-        )
+        return cls(entry.load(context.root, entry.file_search, searchable=True))
 
     @classmethod
     def from_definition(cls, definition: Json) -> list[Self]:
