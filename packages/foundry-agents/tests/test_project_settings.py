@@ -57,9 +57,10 @@ def test_making_a_foundry_changes_nothing_in_the_process(samples):
         ("[project]\nname = 'a'\n[tool.foundry]\nlocal-apps = 'x'", "local-apps must be a table"),
         ("[project]\nname = 'a'\n[tool.foundry.local-apps]\nX = 1", "X under"),
         ("[project]\nname = 'a'\n[tool.foundry.local-settings]\nX = true", "X under"),
+        ("[project]\nname = 'a'\n[tool.foundry.local_apps]", "Did you mean 'local-apps'?"),
     ],
 )
-def test_a_wrong_type_in_pyproject_is_named(project, text, said):
+def test_a_wrong_key_or_type_in_pyproject_is_named(project, text, said):
     project.write("pyproject.toml", text)
     (line,) = project.cli("list", status=2).stderr.splitlines()
     assert said in line
@@ -75,6 +76,14 @@ def test_a_nul_in_env_is_named(team):
     team.write(".env", LOCAL_ENV + "A=b\0c")
     (line,) = team.cli("ask", "plain", "Hi", status=2).stderr.splitlines()
     assert ".env" in line and "NUL" in line
+
+
+def test_an_empty_variable_hides_a_value_in_env_from_neither_the_runtime_nor_a_function(project):
+    project.write(".env", "COLOUR=red")
+    os.environ["COLOUR"] = ""
+    settings = read_settings(project.root)
+    settings.share()
+    assert settings.get("COLOUR") == os.environ["COLOUR"] == "red"
 
 
 def test_a_variable_may_have_a_default(project):

@@ -12,7 +12,10 @@ from .parsing.files import read_text
 from .secret_settings import SecretNames
 
 IDENTITY_FILE = "foundry-project.id"
-GUARD_KEYS = ("secrets", "not-secrets", "daily-tokens-per-caller", "chat-agents")
+KEYS = (
+    *("local-apps", "local-settings", "hosted-settings"),
+    *("secrets", "not-secrets", "daily-tokens-per-caller", "chat-agents"),
+)
 
 
 @dataclass(frozen=True)
@@ -48,26 +51,20 @@ def _parse(text: str) -> Config:
     name = _table(document, "project").get("name")
     if not isinstance(name, str) or not name:
         raise ProjectError('pyproject.toml: [project] needs a name as text: name = "my-agents".')
-    slug = re.sub(r"[-_.]+", "-", name).lower()
     table = _table(document, "tool", "foundry")
-    _check_keys(table)
+    for key in table:
+        if key not in KEYS:  # a slip would leave a secret unmasked, or lift a limit
+            advice = suggest(key, KEYS)
+            raise ProjectError(f"pyproject.toml: [tool.foundry] has no key {key!r}. {advice}")
     return Config(
-        slug=slug,
+        slug=re.sub(r"[-_.]+", "-", name).lower(),
         local_apps=_texts(document, "local-apps"),
         local_settings=_texts(document, "local-settings"),
         hosted_settings=_texts(document, "hosted-settings"),
         secret_names=_secret_names(table),
         daily_tokens_per_caller=_daily_tokens(table),
-        chat_agents=_chat_agents(table),
+        chat_agents=_names(table, "chat-agents", "agents by their names", "helper"),
     )
-
-
-def _check_keys(table: dict[str, Any]) -> None:
-    """A slip in one of these keys would leave a secret unmasked, or lift a limit."""
-    for key in table:
-        if re.search("secret|token|daily|chat", key, re.IGNORECASE) and key not in GUARD_KEYS:
-            advice = suggest(key, GUARD_KEYS)
-            raise ProjectError(f"pyproject.toml: [tool.foundry] has no key {key!r}. {advice}")
 
 
 def _daily_tokens(table: dict[str, Any]) -> int | None:
@@ -80,31 +77,24 @@ def _daily_tokens(table: dict[str, Any]) -> int | None:
     )
 
 
-def _chat_agents(table: dict[str, Any]) -> list[str] | None:
-    names = table.get("chat-agents")
-    if names is None or (isinstance(names, list) and all(_is_name(name) for name in names)):
-        return names
-    raise ProjectError(
-        "pyproject.toml: chat-agents under [tool.foundry] must list agents by their names, "
-        'as in chat-agents = ["helper"].'
-    )
-
-
 def _secret_names(table: dict[str, Any]) -> SecretNames:
-    secrets, not_secrets = _names(table, "secrets"), _names(table, "not-secrets")
+    def settings(key: str) -> frozenset[str]:
+        names = _names(table, key, "settings by their full names", "SHOP_LOGIN")
+        return frozenset(name.upper() for name in names or ())
+
+    secrets, not_secrets = settings("secrets"), settings("not-secrets")
     both = secrets & not_secrets
     if both:
         raise ProjectError(f"pyproject.toml: {min(both)} is in both secrets and not-secrets.")
     return SecretNames(secrets, not_secrets)
 
 
-def _names(table: dict[str, Any], key: str) -> frozenset[str]:
-    names = table.get(key, [])
-    if isinstance(names, list) and all(_is_name(name) for name in names):
-        return frozenset(name.upper() for name in names)
+def _names(table: dict[str, Any], key: str, what: str, example: str) -> list[str] | None:
+    names = table.get(key)
+    if names is None or (isinstance(names, list) and all(map(_is_name, names))):
+        return names
     raise ProjectError(
-        f"pyproject.toml: {key} under [tool.foundry] must list settings by their full names, "
-        f'as in {key} = ["SHOP_LOGIN"].'
+        f'pyproject.toml: {key} under [tool.foundry] must list {what}, as in {key} = ["{example}"].'
     )
 
 

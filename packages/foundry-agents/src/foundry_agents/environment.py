@@ -10,21 +10,20 @@ from .errors import ProjectError
 
 _lock = threading.RLock()
 _lent: dict[str, str] = {}  # what we put in os.environ, where it must not hide an edit of .env
-_urls: dict[str, tuple[str, str | None]] = {}  # each local app's URL, and what it replaced
+_urls: dict[str, tuple[str, str]] = {}  # each local app's URL, and any value that it replaced
 _in_use: list[Path] = []  # the root of each open Foundry
 
 
 def environment() -> dict[str, str]:
-    """The variables that the process was given, under upper-case names."""
+    """The variables that the process was given, under upper-case names. An empty one is unset."""
     with _lock:
-        lent = {name.upper(): value for name, value in _lent.items()}
-        given = {name.upper(): value for name, value in os.environ.items()}
+        given = dict(os.environ)
         for name, (url, replaced) in _urls.items():
-            if given.get(name.upper()) == url:
-                del given[name.upper()]
-                if replaced is not None:
-                    given[name.upper()] = replaced
-    return {name: value for name, value in given.items() if lent.get(name) != value}
+            if given.get(name) == url:
+                given[name] = replaced
+        ours = {(name.upper(), value) for name, value in _lent.items()}
+    variables = ((name.upper(), value) for name, value in given.items() if value)
+    return dict(variable for variable in variables if variable not in ours)
 
 
 def lend(root: Path, values: Mapping[str, str]) -> None:
@@ -51,7 +50,7 @@ def lend_urls(urls: Mapping[str, str]) -> None:
     with _lock:
         for name, url in urls.items():
             if os.environ.get(name) != url:
-                _urls[name] = (url, os.environ.get(name))
+                _urls[name] = (url, os.environ.get(name, ""))
                 os.environ[name] = url
 
 
@@ -59,10 +58,10 @@ def _take_back_urls() -> None:
     for name, (url, replaced) in _urls.items():
         if os.environ.get(name) != url:
             continue
-        if replaced is None:
-            del os.environ[name]
-        else:
+        if replaced:
             os.environ[name] = replaced
+        else:
+            del os.environ[name]
     _urls.clear()
 
 

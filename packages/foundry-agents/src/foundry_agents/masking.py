@@ -38,11 +38,11 @@ class Masker:
         """The settings that are secrets, or hold one."""
         return sorted({secret.setting for secret in self._secrets})
 
-    def including(self, secret: str, name: str = "the caller's token") -> "Masker":
-        """A masker that knows one more secret."""
-        if len(secret) < MIN_LENGTH:
+    def including(self, token: str) -> "Masker":
+        """A masker that also knows a caller's token."""
+        if len(token) < MIN_LENGTH:
             return self
-        return Masker([*self._secrets, Secret(name, secret, is_declared=True)])
+        return Masker([*self._secrets, Secret("the caller's token", token, is_declared=True)])
 
     def text(self, text: str) -> str:
         """What a model or a person wrote, with no secret in it."""

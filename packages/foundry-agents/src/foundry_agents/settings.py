@@ -142,9 +142,8 @@ def read_settings(root: Path, overrides: Mapping[str, str] | None = None) -> Set
     """The environment wins over `.env`, and `overrides` over both."""
     written = {line.key: line.value for line in env_lines(root) if line.key and line.value}
     from_file = {name.upper(): value for name, value in written.items()}
-    process = environment()
-    given = {name: value for name, value in process.items() if value}
-    taken = {TENANT, INSIGHTS, STORE, *process}
+    given = environment()
+    taken = {TENANT, INSIGHTS, STORE, *given}
     return Settings(
         root=root,
         values=from_file | given | {name.upper(): v for name, v in (overrides or {}).items()},
