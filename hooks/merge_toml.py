@@ -11,8 +11,9 @@ Tables = dict[str, Entries]
 HEADER = ""  # the key under which a table keeps the text of its own header
 
 
-def split_tables(text: str) -> Tables:
-    """Cut a file into tables and entries. An entry ends on the first line where it parses."""
+def split_tables(text: str) -> tuple[Tables, str]:
+    """A file's tables, and the comments after them. An entry ends where it first parses."""
+    tomllib.loads(text)  # or all that follows an error would be dropped
     tables: Tables = {"": {}}
     entries = tables[""]
     pending = ""
@@ -33,7 +34,7 @@ def split_tables(text: str) -> Tables:
         else:
             entries[first.partition("=")[0].strip()] = pending
         pending = ""
-    return tables
+    return tables, pending
 
 
 def has_content(line: str) -> bool:
@@ -41,11 +42,21 @@ def has_content(line: str) -> bool:
     return bool(line.strip()) and not line.lstrip().startswith("#")
 
 
-def value_of(entry: str | None) -> Any:
-    """What an entry sets, however it is laid out."""
-    if entry is None:
-        return None
-    return next(iter(tomllib.loads(entry).values()))
+def split_comments(entry: str) -> tuple[str, str]:
+    """The comments above an entry, and the rest of it."""
+    lines = entry.splitlines(keepends=True)
+    comments = "".join(takewhile(lambda line: not has_content(line), lines))
+    return comments, entry.removeprefix(comments)
+
+
+def merge_text(old: str, mine: str, new: str) -> str:
+    """The user's text if they changed it, and else the template's."""
+    return new if mine == old else mine
+
+
+def value_of(setting: str) -> Any:
+    """What a line or several set, however they are laid out. None if there is no text."""
+    return next(iter(tomllib.loads(setting).values()), None)
 
 
 def is_text_list(value: object) -> bool:
@@ -55,33 +66,41 @@ def is_text_list(value: object) -> bool:
     return value is None
 
 
-def merge_entry(key: str, old: str | None, mine: str | None, new: str | None) -> str | None:
-    """One key. The user's value wins, but a list takes the additions and removals of both sides."""
+def merge_entry(key: str, old: str, mine: str, new: str) -> str:
+    """One key with its comments. It is empty if the key is gone."""
+    comments, settings = zip(*map(split_comments, (old, mine, new)), strict=True)
+    setting = merge_setting(key, *settings)
+    return merge_text(*comments) + setting if setting else ""
+
+
+def merge_setting(key: str, old: str, mine: str, new: str) -> str:
+    """The user's value wins, but a list takes the additions and removals of both sides."""
+    values = [value_of(setting) for setting in (old, mine, new)]
+    if value_of(new) == value_of(old):
+        return merge_text(old, mine, new)
     if value_of(mine) == value_of(old):
         return new
-    values = [value_of(entry) for entry in (old, mine, new)]
-    if mine is None or value_of(new) == value_of(old) or not all(map(is_text_list, values)):
+    if not mine or not all(map(is_text_list, values)):
         return mine
     old_items, my_items, new_items = (value or [] for value in values)
     items = [item for item in new_items if item in my_items or item not in old_items]
     items += [item for item in my_items if item not in old_items and item not in items]
-    if not items and new is None:
-        return None
+    if not items and not new:
+        return ""
     rows = "".join(f"    {json.dumps(item, ensure_ascii=False)},\n" for item in items)
-    lines = (new or mine).splitlines(keepends=True)
-    comments = "".join(takewhile(lambda line: not has_content(line), lines))
-    return f"{comments}{key} = [\n{rows}]\n"
+    return f"{key} = [\n{rows}]\n"
 
 
 def merge_table(old: Entries, mine: Entries, new: Entries) -> str:
     """One table's text. It is empty if the table is gone."""
-    header = new.get(HEADER) or mine.get(HEADER, "")
+    old_header, my_header, new_header = (table.get(HEADER, "") for table in (old, mine, new))
+    header = merge_text(old_header, my_header, new_header) or my_header or new_header
     if header.rstrip().endswith("]]") and mine != old:
         return "".join(mine.values())  # its place in the array says little about which one it is
     body = ""
     for key in new | mine:
         if key != HEADER:
-            body += merge_entry(key, old.get(key), mine.get(key), new.get(key)) or ""
+            body += merge_entry(key, old.get(key, ""), mine.get(key, ""), new.get(key, ""))
     if body or (new and (mine or not old)):
         return header + body
     return ""
@@ -93,8 +112,11 @@ def merge_toml(old: str, mine: str, new: str) -> str:
         return new
     if new == old:
         return mine
-    old_tables, my_tables, new_tables = map(split_tables, (old, mine, new))
-    return "".join(
+    (old_tables, my_tables, new_tables), ends = zip(
+        *map(split_tables, (old, mine, new)), strict=True
+    )
+    tables = "".join(
         merge_table(old_tables.get(name, {}), my_tables.get(name, {}), new_tables.get(name, {}))
         for name in new_tables | my_tables
     )
+    return tables + merge_text(*ends)

@@ -6,6 +6,8 @@ that patch would collide with what nearly every user does, both sides of it are 
 
 import json
 import shutil
+import sys
+import tomllib
 from pathlib import Path
 
 from .assemble import ESSENTIAL, Answers, is_yes, keep_only, remove_api, write
@@ -41,6 +43,9 @@ def prepare_update(template: Path, project: Path, answers: Answers) -> None:
         write_identity()
 
     # `uv add` writes into the very lists that an update changes, so a patch would conflict.
-    texts = [(folder / "pyproject.toml").read_text("utf-8") for folder in (old, project, new)]
-    write(new / "pyproject.toml", merge_toml(*texts))
+    texts = [(folder / "pyproject.toml").read_text("utf-8-sig") for folder in (old, project, new)]
+    try:
+        write(new / "pyproject.toml", merge_toml(*texts))
+    except tomllib.TOMLDecodeError as error:
+        sys.exit(f"\n*** Nothing was updated. Correct pyproject.toml first: {error} ***\n")
     shutil.copyfile(project / "pyproject.toml", old / "pyproject.toml")
