@@ -269,6 +269,9 @@ def test_mcp_json_as_other_clients_save_it(project, entry):
             "server 's': .*only VS Code",
         ),
         ({"servers": {"s": {"url": URL, "auth": {}}}}, "server 's': 'auth'"),
+        ({"servers": {"s": {"url": URL, "disabled": "yes"}}}, "'disabled' must be true or false"),
+        ({"servers": {"s": {"url": URL, "enabled": 0}}}, "'enabled' must be true or false"),
+        ({"disabled": True, "servers": {"s": {"url": URL}}}, "unknown key 'disabled'"),
         ({"server": {}}, "Servers go under 'servers'"),
         ({"servers": {"s": {"url": URL}}, "mcpServers": {"s": {}}}, "'s' is given twice"),
         ({"servers": {"s": {"url": URL, "excludeTools": ["a"]}}}, "List the others under"),
@@ -278,7 +281,7 @@ def test_mcp_json_as_other_clients_save_it(project, entry):
         ("[" * 5000, "nested too deeply|not valid JSON"),
         ("1" * 64_001, "larger than the limit"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_what_mcp_json_may_not_hold(project, content, said):
     project.write("mcp.json", content)

@@ -31,11 +31,12 @@ SYNONYMS = {
     "transport": "type",
     "transporttype": "type",
 }
+OFF_WHEN = {"disabled": "true", "enabled": "false", "isactive": "false"}
 # To ignore these grants nothing. A key that may hold a tool back is never ignored.
 IGNORED = {
     *("$comment", "comment", "description", "note", "notes", "remarks"),
     *("$schema", "gallery", "icon", "inputs", "name", "source", "title", "version"),
-    *("alwaysallow", "autoapprove", "trust", "timeout", "disabled", "enabled", "isactive"),
+    *("alwaysallow", "autoapprove", "trust", "timeout"),
 }
 HTTP_TYPES = ("http", "streamablehttp", "streamable", "remote")
 
@@ -69,10 +70,9 @@ def discover_mcp_servers(root: Path) -> tuple[MCPServerDefinition, ...]:
     entries, errors = _entries(text, document)
     servers = []
     for name, entry in sorted(entries.items()):
-        if _is_switched_off(entry):
-            continue
         try:
-            servers.append(_read_server(name, entry))
+            if not _is_switched_off(entry):
+                servers.append(_read_server(name, entry))
         except ValueError as error:
             errors.append(f"{_place(text, name)}: server {name!r}: {error}.")
     if errors:
@@ -141,10 +141,11 @@ def _is_switched_off(entry: Any) -> bool:
     """Whether the entry says that it is not to be used."""
     if not isinstance(entry, dict):
         return False
-    flags = {_plain(key): str(value).lower() for key, value in entry.items()}
-    if flags.get("disabled") == "true":
-        return True
-    return "false" in (flags.get("enabled"), flags.get("isactive"))
+    flags = {key: str(value).lower() for key, value in entry.items() if _plain(key) in OFF_WHEN}
+    for key, value in flags.items():
+        if value not in ("true", "false"):
+            raise ValueError(f"{key!r} must be true or false")
+    return any(value == OFF_WHEN[_plain(key)] for key, value in flags.items())
 
 
 def _read_server(name: str, written: Any) -> MCPServerDefinition:
@@ -184,7 +185,7 @@ def _known_keys(written: dict[str, Any]) -> dict[str, Any]:
         if key in KEYS:
             if entry.setdefault(key, value) != value:
                 raise ValueError(f"{key!r} is given twice, the second time as {given!r}")
-        elif key in IGNORED:
+        elif key in IGNORED or key in OFF_WHEN:
             continue
         elif key in ("disabledtools", "excludetools"):
             if value:
