@@ -21,7 +21,7 @@ TOP = (
     "# Mine\nKEY='a\nb' # kept\n\n"
     'export FOUNDRY_PROJECT_ENDPOINT={} # note\nFOUNDRY_MODEL_NAME="m"\n'
 )
-MINE = TOP.format("local") + "FOUNDRY_PROJECT_ENDPOINT=twice\nLAST=1"
+MINE = "FOUNDRY_PROJECT_ENDPOINT=twice\n" + TOP.format("local") + "LAST=1"
 
 
 @pytest.mark.slow
@@ -131,6 +131,13 @@ def test_comments_outlast_every_kind_of_change(samples, azure):
             assert samples.read(".env").count(line.partition("  ")[2]) == 1
     assert read_settings(samples.root).from_file == OUTPUTS | {"ENABLE_WEB_SEARCH": "true"}
     assert "export WEATHER_API_URL=https://w.test  # Ann's server\n" in samples.read(".env")
+
+
+def test_of_two_addresses_the_one_in_use_comes_back(project):
+    project.write(".env", "APP=https://earlier.test\nAPP=https://in-use.test\n")
+    write_env(project.root, {"FOUNDRY_PROJECT_ENDPOINT": "local", "APP": ""})
+    write_env(project.root, {"FOUNDRY_PROJECT_ENDPOINT": ENDPOINT})
+    assert read_settings(project.root).from_file["APP"] == "https://in-use.test"
 
 
 @given(st.text(st.sampled_from("a '\"\\#$=\n"), min_size=1))

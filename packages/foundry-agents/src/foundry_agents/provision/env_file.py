@@ -66,20 +66,19 @@ def write_env(root: Path, values: Mapping[str, str]) -> None:
 
 def _merge(lines: list[Binding], values: Mapping[str, str]) -> str:
     text = ""
-    written = set()
+    last = {_name(line): line for line in lines}  # where a name is given twice, this one counts
     for line in lines:
         name = _name(line)
         if name not in values:
             text += line.original.string
-        elif name in written:  # given twice, and the later line would win
-            text += _without_setting(line)
-        else:
+        elif line is last[name]:
             text += _with_value(line, values[name])
-            written.add(name)
+        else:
+            text += _without_setting(line)
     if text and not text.endswith("\n"):
         text += "\n"
     for name, value in values.items():
-        if value and name not in written:
+        if value and name not in last:
             text += f"{name}={_quoted(value)}\n"
     return text
 
