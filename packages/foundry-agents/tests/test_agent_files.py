@@ -14,7 +14,9 @@ from foundry_agents.testing import Call
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(["", "a: b", "skill", "#", "é"]),
-    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["skill", "a"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["skill", "a"]), inner)
+    ),
     max_leaves=5,
 )
 
@@ -205,7 +207,7 @@ def test_any_agent_file_parses_or_is_refused(text):
     try:
         parsed = parse_agent("a", "a.md", f"---\n{text}\n---\nHelp.")
     except ProjectError as error:
-        assert all(fault.startswith("a.md:") for fault in error.messages)
+        assert all(message.startswith("a.md:") for message in error.messages)
     else:
         assert parsed.instructions.endswith("Help.")
 

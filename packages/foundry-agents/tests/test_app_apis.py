@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import random
+import threading
 import time
 from urllib.parse import unquote
 
@@ -174,8 +175,10 @@ def test_limits_of_size_and_time(project, agents, api):
     assert not write.failed
     assert "left out" in write.output
     clerk(project, api.url, "timeout: 0.05")
-    api.answer = lambda request: time.sleep(0.5)
+    given_up = threading.Event()
+    api.answer = lambda request: given_up.wait(10)
     assert "Timeout" in call(agents, "read", {"id": "7"}).tool_calls[0].output["error"]
+    given_up.set()
 
 
 @pytest.mark.parametrize(
@@ -292,7 +295,7 @@ def test_a_body_whose_field_is_also_a_parameter_is_one_argument(project):
 
 
 @pytest.mark.parametrize(
-    ("keys", "fault"),
+    ("keys", "said"),
     [
         ("auth: caller", "`auth` needs `called_by: app`"),
         ("approval: always", "`approval` needs `called_by: app`"),
@@ -300,19 +303,50 @@ def test_a_body_whose_field_is_also_a_parameter_is_one_argument(project):
         ("called_by: app, auth: {}", "write `caller`"),
         ("called_by: app, auth: {scope: }", "write `caller`"),
         ("called_by: app, auth: caller, headers: {authorization: x}", "`headers` may not"),
-        ("called_by: app, headers: {X-API-Key: abc}", "would store the header X-API-Key"),
-        ("called_by: app, headers: {Authorization: Basic abc}", "would store the header"),
-        ("called_by: app, headers: {X-Key: '${KEY:-abc}'}", "would store the header"),
         ("called_by: app, auth: caller", "say with `server:`"),
         ("called_by: app, auth: caller, server: 'http://shop.test'", "plain HTTP"),
         ("called_by: app, server: 'https://shop.test'", "needs a key or a token"),
     ],
 )
-def test_faults_in_an_entry(project, keys, fault):
+def test_errors_in_an_entry(project, keys, said):
     project.write("api.json", SHOP | {"security": [{"oauth": []}]})
     project.agent("clerk", f"tools: [{{openapi: api.json, {keys}}}]")
-    with pytest.raises(ProjectError, match=rf"clerk.agent.md:2: .*{fault}"):
+    with pytest.raises(ProjectError, match=rf"clerk.agent.md:2: .*{said}"):
         Project(project.root).agent("clerk")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "X-API-Key: abc",
+        "Authorization: Basic abc",
+        "X-Key: '${KEY:-abc}'",
+        "X-Routing-Key: 9f86d081884c7d659a2feaa0c55ad015",
+        "X-Who: Bearer abcdef",
+        "X-Login: ada",
+    ],
+)
+def test_a_key_that_is_written_out_is_refused(project, header):
+    config = project.read("pyproject.toml")
+    project.write("pyproject.toml", f'{config}[tool.foundry]\nsecrets = ["X-Login"]')
+    project.write("api.json", SHOP)
+    clerk(project, "https://shop.test", f"headers: {{{header}}}")
+    name = header.partition(":")[0]
+    with pytest.raises(ProjectError, match=f"clerk.agent.md:2: .*would store the header {name}"):
+        Project(project.root).agent("clerk")
+
+
+@pytest.mark.parametrize(
+    ("header", "listed"),
+    [("X-Routing-Key", []), ("X-Region-Key", ["x-region-key"]), ("X-Region-Key", ["X_REGION_KEY"])],
+)
+def test_a_header_that_is_no_secret_may_be_written_out(wired, agents, api, header, listed):
+    config = wired.read("pyproject.toml")
+    wired.write("pyproject.toml", f"{config}[tool.foundry]\nnot-secrets = {listed}")
+    clerk(wired, api.url, f"headers: {{{header}: eu}}")
+    wired.cli("apply")
+    call_released(wired, agents, "read", "Done.")
+    assert api.seen[0].headers[header] == "eu"
 
 
 @pytest.mark.anyio

@@ -14,7 +14,7 @@ from foundry_agents.errors import UnsetSettingError
 from foundry_agents.project import Project
 from foundry_agents.settings import read_settings
 from foundry_agents.testing import Call
-from foundry_agents.tools.mcp_client import function_names
+from foundry_agents.tools.mcp import function_names
 from support.projects import AGENTS
 from support.servers import serve
 
@@ -164,6 +164,25 @@ def test_the_model_hears_the_servers_error(agents, desk, reply, said):
     assert said in call.output["error"]
 
 
+@pytest.mark.parametrize("reply", [Response(media_type="text/event-stream"), Response("Late", 504)])
+def test_an_approved_call_with_no_answer_has_an_unknown_outcome(wired, agents, desk, reply):
+    desk.reply = reply
+    agents.script(Call("desk_wipe"), "Sorry.")
+    result = agents.resume(agents.ask("a", "Go").conversation_id, approve=True)
+    assert "outcome is unknown" in result.tool_calls[0].output["error"]
+    assert "unknown" in wired.json("audit")["entries"][-1]["reason"]
+
+
+def test_check_knows_a_name_in_which_the_servers_is_cut_short(project):
+    server = "the-support-desk-of-the-shop"
+    (name,) = function_names(server, [LONG]).values()
+    project.write("mcp.json", {"servers": {server: {"url": "https://mcp.test"}}})
+    project.agent("a")
+    case = {"name": "a", "agent": "a", "ask": "Hi", "expect": {"calls": [name]}}
+    project.write("checks/a.yaml", [case])
+    project.cli("check")
+
+
 def test_an_untrusted_certificate_is_named(project, agents, tmp_path):
     pem = tmp_path / "server.pem"
     trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(str(pem))
@@ -202,7 +221,7 @@ def test_an_unset_variable_is_found_before_connecting(project, entry):
         Project(project.root).agent("a").check_settings(read_settings(project.root), False)
 
 
-def test_a_hosts_logs_keep_their_level_and_get_no_key(project, agents, desk, caplog):
+def test_an_apps_logs_keep_their_level_and_get_no_key(project, agents, desk, caplog):
     project.write("mcp.json", {"servers": {"desk": {"url": f"{desk.url}/?code=opensesame"}}})
     caplog.set_level(logging.INFO, "httpx2")
     agents.script(Call("desk_look"), "Done.")

@@ -42,7 +42,7 @@ def define(project, spec, *options, server="https://shop.test"):
 
 def load(project, *arguments, **options):
     define(project, *arguments, **options)
-    return Project(project.root).agent("buyer").tools[-1].api
+    return Project(project.root).agent("buyer").tools[-1]
 
 
 @pytest.fixture
@@ -215,7 +215,8 @@ BOMB = {f"s{n}": {"allOf": [{"$ref": f"#/x/s{n + 1}"}] * 9} for n in range(20)} 
         (document(ITEM), "exclude: getItme", "Did you mean 'getItem'"),
     ],
 )
-def test_a_fault_is_named_with_its_place_and_fix(project, spec, option, said):
+def test_an_error_is_named_with_its_place_and_fix(project, monkeypatch, spec, option, said):
+    monkeypatch.setattr("foundry_agents.tools.openapi_spec.MAX_VALUES", 5000)
     with pytest.raises(ProjectError, match=said):
         load(project, spec, option)
 
@@ -226,7 +227,7 @@ def test_operations_selects_by_any_name(project):
         "/b/1": {"get": operation(None)},
     }
     api = load(project, document(paths), "operations: [pets.list v2, get /b/1]")
-    assert api.tool_names == ["shop_pets_list_v_two", "shop_get_b_one"]
+    assert api.names() == ["shop_pets_list_v_two", "shop_get_b_one"]
 
 
 @given(
@@ -266,12 +267,8 @@ def test_a_bad_server_is_refused_before_the_agent_is_made(project, agents, serve
     ["https://todo-api.azurewebsites.net", "https://myapi.contoso.com", "https://yourls.org"],
 )
 def test_a_real_host_is_not_a_placeholder(project, server):
-    assert (
-        load(project, document(ITEM), server=server).server.url(
-            read_settings(project.root), on_azure=True
-        )
-        == server
-    )
+    tool = load(project, document(ITEM), server=server)
+    assert tool.urls(read_settings(project.root), on_azure=True) == [server]
 
 
 def test_loopback_is_refused_on_azure(project):
@@ -290,8 +287,7 @@ def test_a_documents_own_server_cannot_read_settings(project):
             "variables": {"region": {"default": "eu"}},
         }
     ]
-    url = load(project, document(ITEM, servers=servers), server="").server.url(
-        read_settings(project.root), on_azure=True
-    )
+    tool = load(project, document(ITEM, servers=servers), server="")
+    (url,) = tool.urls(read_settings(project.root), on_azure=True)
     assert url.startswith("https://eu.shop.test/")
     assert "test-model" not in url

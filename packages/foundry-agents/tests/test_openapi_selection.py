@@ -58,7 +58,7 @@ def test_what_was_left_out_is_said_and_never_reaches_foundry(project, agents):
     assert [tool.name for tool in model.prompts[0].tools] == ["shop_list", "shop_show"]
 
 
-def test_a_host_goes_by_the_released_operations(project, agents):
+def test_an_app_goes_by_the_released_operations(project, agents):
     tool = load(project, ORDERS, "operations: all")
     model = agents.script("Hello.")
     agents.ask("buyer", "Hello")
@@ -96,6 +96,7 @@ def test_fastapis_long_ids_become_their_functions_names(project):
             ["get_of_a_person", "get_orders_of_a_firm"],
         ),
         (["same", "same"], ["get_a", "get_b"]),
+        (["get_b", ""], ["get_b", "get_b_lqctsl"]),
     ],
 )
 def test_a_name_that_does_not_fit_stays_readable(ids, expected):

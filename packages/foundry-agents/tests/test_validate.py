@@ -1,16 +1,41 @@
 """`agents check`."""
 
+import re
+
 import pytest
 
+from support.servers import document, operation
 
-def faults(project):
+
+def errors(project):
     return project.json("check", status=2)["faults"]
 
 
-def test_the_samples_have_no_faults(samples):
+def test_the_samples_have_no_errors(samples):
     found = samples.json("check")
     assert found["faults"] == []
-    assert not any(".funcignore" in note for note in found["notes"])
+    assert not any(".funcignore" in note or "not set" in note for note in found["notes"])
+
+
+def test_check_names_every_setting_that_a_tool_lacks(project):
+    project.write("api.json", document({"/a": {"get": operation("a")}}))
+    project.write("mcp.json", {"servers": {"desk": {"url": "$DESK", "auth": {"scope": "$SCOPE"}}}})
+    project.agent("reader", "tools: [{openapi: api.json, server: $SHOP}, mcp: desk]")
+    keys = "called_by: app, server: $SHOP/v2, headers: {X-Key: $KEY, X-Tag: '${TAG:-a}'}"
+    project.agent("clerk", f"tools: [{{openapi: api.json, {keys}}}]")
+
+    def unset():
+        notes = "\n".join(project.json("check")["notes"])
+        return re.findall(r"(\w+) cannot run yet: .* (\w+) is not set", notes)
+
+    of_reader = [("reader", "DESK"), ("reader", "SCOPE"), ("reader", "SHOP")]
+    assert unset() == [("clerk", "SHOP"), ("clerk", "KEY"), *of_reader]
+    offline = '[tool.foundry.local-settings]\nSHOP = "https://shop.test"\nSCOPE = "a"'
+    project.write("pyproject.toml", project.read("pyproject.toml") + offline)
+    project.write(".env", project.read(".env") + "KEY=abc\nDESK=https://desk.test")
+    assert unset() == []
+    project.edit(".env", "=local", "=https://a.services.ai.azure.com/api/projects/p")
+    assert {name for _, name in unset()} == {"SHOP", "SCOPE"}
 
 
 def test_check_loads_local_apps(samples):
@@ -55,7 +80,7 @@ def test_a_case_names_only_tools_and_files_that_exist(samples, folder):
         case("d", "umbrella", attach="missing.png"),
     ]
     samples.write(f"{folder}/mine.yaml", cases)
-    wrong_name, unwanted, other_server, attachment = faults(samples)
+    wrong_name, unwanted, other_server, attachment = errors(samples)
     assert wrong_name.startswith(f"{folder}/mine.yaml:2: umbrella has no tool 'fetch_wether'")
     assert "Did you mean 'fetch_weather'" in wrong_name
     assert "no tool 'delete_all'" in unwanted
@@ -67,7 +92,7 @@ def test_a_case_names_only_tools_and_files_that_exist(samples, folder):
 def test_a_blank_expectation_is_called_blank(project, blank):
     project.agent("help")
     project.write("checks/a.yaml", f"name: a\nagent: help\nask: Hi\nexpect:\n  answer: {blank}")
-    assert faults(project) == ["checks/a.yaml:5: answer: this is blank. Fill it in, or remove it."]
+    assert errors(project) == ["checks/a.yaml:5: answer: this is blank. Fill it in, or remove it."]
     assert "1 error in a project of 1 agent." in project.cli("check", status=2).stdout
 
 

@@ -3,7 +3,6 @@
 A slip under `calls` fails the case. One under `not_calls` would pass for ever, so a run looks too.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,12 +29,11 @@ class KnownTool:
 def misnamed_calls(case: Case, agents: list[Agent]) -> Iterator[str]:
     """An error for each call that the agents cannot make, as far as that is known offline."""
     tools = _tools_of(agents)
-    # Only a server knows its tools, but their names start with its own.
-    servers = tuple(_letters(tool.server.name) for tool in tools if isinstance(tool, McpTool))
+    servers = [tool for tool in tools if isinstance(tool, McpTool)]
     known = _known(tools, [function for tool in tools for function in tool.functions()])
     for turn in case.all_turns:
         for call in [*(turn.expect.calls or []), *turn.expect.not_calls]:
-            if call.name in known or not _letters(call.name).startswith(servers):
+            if call.name in known or not any(server.may_offer(call.name) for server in servers):
                 yield from _errors(case, call, tools, known)
 
 
@@ -98,7 +96,3 @@ def _parameters(function: LocalTool) -> list[str] | None:
 
 def _tools_of(agents: list[Agent]) -> list[Tool]:
     return [tool for agent in agents for tool in agent.tools]
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "", name)

@@ -48,8 +48,10 @@ def inspect(project: Project) -> Inspection:
             import_object(project.root, reference)
     with errors.gather():
         check_skills(project.root, [skill.path for skill in project.capabilities.skills])
+    notes: list[str] = []
     with errors.gather():
-        _check_settings(project, agents)
+        unusable, notes = _check_settings(project, agents)
+        errors += unusable
     tools = [(name, tool) for name, agent in agents.items() for tool in agent.tools]
     folders = list(dict.fromkeys(folder for _, tool in tools for folder in tool.folders()))
     errors += _document_errors(folders)
@@ -58,7 +60,7 @@ def inspect(project: Project) -> Inspection:
     errors += case_errors
     errors += missing_from_cases(project, agents, cases)
 
-    notes = [f"{name}: {note}" for name, tool in tools for note in tool.notes()]
+    notes += [f"{name}: {note}" for name, tool in tools for note in tool.notes()]
     notes += [note for agent in agents.values() for note in agent.file.notes]
     notes += [note for folder in folders for note in folder.content_notes()]
     notes += _unread_checks(project.root, cases)
@@ -118,15 +120,26 @@ def _paths_of(agent: Agent) -> Iterator[str]:
             yield reference.partition(":")[0].replace(".", "/") + ".py"
 
 
-def _check_settings(project: Project, agents: dict[str, Agent]) -> None:
+def _check_settings(project: Project, agents: dict[str, Agent]) -> tuple[list[str], list[str]]:
+    """The errors in the tools' settings, and a note on each that is unset, as in a fresh clone."""
     settings = read_settings(project.root)
     endpoint = settings.endpoint() if settings.get(ENDPOINT) else "local"
     on_azure = endpoint != "local" and not is_loopback(endpoint)
+    if not on_azure:
+        offline = dict.fromkeys(project.local_apps, "http://127.0.0.1") | project.local_settings
+        defaults = {name: value for name, value in offline.items() if not settings.get(name)}
+        settings = read_settings(project.root, defaults)
     errors = Problems()
-    for tool in (tool for agent in agents.values() for tool in agent.tools):
-        with errors.gather(), suppress(UnsetSettingError):  # a fresh clone has no settings
-            tool.check_settings(settings, on_azure)
-    errors.raise_any()
+    notes = []
+    for name, agent in agents.items():
+        for tool in agent.tools:
+            try:
+                tool.check_settings(settings, on_azure)
+            except UnsetSettingError as error:
+                notes += [f"{name} cannot run yet: {message}" for message in error.messages]
+            except ProjectError as error:
+                errors += error.messages
+    return errors, notes
 
 
 def _document_errors(folders: list[Folder]) -> list[str]:

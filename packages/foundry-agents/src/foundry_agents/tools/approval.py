@@ -1,12 +1,10 @@
 """`approval:` says which calls of a tool wait for a person, and who that person is."""
 
 import asyncio
-import inspect
 import logging
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,10 +13,9 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator,
 from ..errors import suggest
 from ..json_values import Json
 from ..parsing.files import StrictModel, Texts
-from ..parsing.user_code import import_object
 from ..results import Caller
-from .calls import in_thread
-from .signatures import Parameter, caller_arguments, can_take, is_caller, read_parameters
+from .calls import call_user_code
+from .signatures import Parameters, can_take, import_function
 
 ALWAYS = "always"
 NEVER = "never"
@@ -29,7 +26,7 @@ RULE_SECONDS = 10
 
 Group = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # From the model's arguments to those that the tool gets. It raises if they are not valid.
-Validate = Callable[[Json, Caller | None], dict[str, Any]]
+Validate = Callable[[Json], dict[str, Any]]
 
 logger = logging.getLogger(__name__)
 
@@ -104,31 +101,25 @@ class Condition:
 
     reference: str
     function: Callable[..., Any]
-    for_model: tuple[Parameter, ...]
-    for_caller: tuple[Parameter, ...]
+    parameters: Parameters
 
     @classmethod
     def load(cls, root: Path, reference: str) -> Self:
         """Import it, or raise ValueError."""
-        function = import_object(root, reference)
-        if not inspect.isroutine(inspect.unwrap(function)):
-            raise ValueError(f"{reference} is not a function.")
-        parameters = read_parameters(function, reference)
-        for_model = tuple(p for p in parameters if not is_caller(p.annotation))
-        for_caller = tuple(p for p in parameters if is_caller(p.annotation))
-        return cls(reference, function, for_model, for_caller)
+        function = import_function(root, reference)
+        return cls(reference, function, Parameters.read(function, reference))
 
     def fits(self, arguments: Collection[str]) -> bool:
         """Whether a tool with these arguments has all that it needs, and any that it takes."""
-        names = [p.name for p in self.for_model]
-        needed = [p.name for p in self.for_model if p.default is p.empty]
+        names = [p.name for p in self.parameters.for_model]
+        needed = [p.name for p in self.parameters.for_model if p.default is p.empty]
         has_any = not names or any(name in arguments for name in names)
         return has_any and all(name in arguments for name in needed)
 
     def check(self, tools: Mapping[str, Mapping[str, Any]]) -> None:
         """Raise ValueError unless it fits one of these tools, given as their arguments' types."""
         known = {name for arguments in tools.values() for name in arguments}
-        for parameter in self.for_model:
+        for parameter in self.parameters.for_model:
             name = parameter.name
             takes = f"the rule {self.reference} takes {name!r}"
             if name not in known:
@@ -142,15 +133,8 @@ class Condition:
 
     async def holds(self, values: dict[str, Any], caller: Caller | None) -> bool:
         """Its answer for one call. Any answer but a bool is a TypeError."""
-        given = {p.name: values[p.name] for p in self.for_model if p.name in values}
-        given |= caller_arguments(self.reference, self.for_caller, caller)
-        call = partial(self.function, **given)
-        if inspect.iscoroutinefunction(self.function):
-            answer = call()
-        else:
-            answer = await in_thread(call, inspect.unwrap(self.function))
-        if inspect.isawaitable(answer):
-            answer = await answer
+        given = {p.name: values[p.name] for p in self.parameters.for_model if p.name in values}
+        answer = await call_user_code(self.function, given | self.parameters.with_caller(caller))
         if not isinstance(answer, bool):
             raise TypeError(f"It returned a {type(answer).__name__}, and not True or False.")
         return answer
@@ -169,7 +153,7 @@ class ApprovalRule:
     by: str | None = None
     days: float = DEFAULT_DAYS
     conditions: tuple[Condition, ...] = ()
-    validate: Validate = field(default=lambda arguments, _: arguments, compare=False)
+    validate: Validate = field(default=dict, compare=False)
 
     async def applies(self, arguments: Any, caller: Caller | None) -> bool:
         """Whether a call waits. It does whenever a condition gives no clear no."""
@@ -177,7 +161,7 @@ class ApprovalRule:
             return True
         for condition in self.conditions:
             try:
-                values = self.validate(deepcopy(arguments), caller)  # a rule cannot change the call
+                values = self.validate(deepcopy(arguments))  # a rule cannot change the call
                 async with asyncio.timeout(RULE_SECONDS):
                     if await condition.holds(values, caller):
                         return True

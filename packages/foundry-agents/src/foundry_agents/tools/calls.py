@@ -1,25 +1,28 @@
 """Run one function in this process. Whatever goes wrong is the model's to hear, as its output."""
 
 import asyncio
+import inspect
 import math
 import threading
 import traceback
-from collections.abc import Callable, Sequence, ValuesView
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence, ValuesView
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from ..json_values import Json
 from ..results import ToolCall
 from ..settings import Settings
 from .base import CallContext, LocalTool
 
 MAX_OUTPUT_CHARACTERS = 1_000_000
+MAX_ITEMS = MAX_OUTPUT_CHARACTERS  # so an endless generator ends as a result that is too long
 MAX_ERROR_CHARACTERS = 2000
-
 MAX_HUNG_CALLS = 16  # of one function, in one process
 
 # The sync calls that are running: an event that is set once nobody waits, and the function.
@@ -33,15 +36,15 @@ class Returned:
     output: Any
     failed: bool = False
     raised_at: str = ""
-    is_unknown: bool = False  # it timed out, and may still have its effect
+    is_unknown: bool = False  # no answer came, so it may still have its effect
 
 
 class CallFailedError(Exception):
-    """A failure that comes with its own output for the model."""
+    """A failure that the model hears as it is written, with any details beside it."""
 
-    def __init__(self, output: Any, is_unknown: bool = False) -> None:
-        super().__init__()
-        self.returned = Returned(output, failed=True, is_unknown=is_unknown)
+    def __init__(self, message: str, *, is_unknown: bool = False, **details: Any) -> None:
+        super().__init__(message)
+        self.returned = _failure(message, is_unknown=is_unknown, **details)
 
 
 async def run_function(
@@ -49,9 +52,9 @@ async def run_function(
 ) -> Returned:
     """Call the function within its time limit, and give its value as plain JSON."""
     if not function:
-        return Returned({"error": f"There is no tool {call.name!r}."}, failed=True)
+        return _failure(f"There is no tool {call.name!r}.")
     if not isinstance(call.arguments, dict):
-        return Returned({"error": "The arguments are not a JSON object."}, failed=True)
+        return _failure("The arguments are not a JSON object.")
     limit = asyncio.timeout(function.timeout)
     try:
         async with limit:
@@ -63,11 +66,8 @@ async def run_function(
         if isinstance(error, asyncio.CancelledError) and _is_run_cancelled():
             raise
         if limit.expired():
-            late = f"No result within {function.timeout:g} seconds."
-            unknown = "The outcome is unknown: the call may still have its effect."
-            return Returned(
-                {"error": f"TimeoutError: {late} {unknown}"}, failed=True, is_unknown=True
-            )
+            late = f"TimeoutError: No result within {function.timeout:g} seconds."
+            return _failure(late, is_unknown=True)
         causes = _ungrouped(error)
         reason = "; ".join(dict.fromkeys(f"{type(cause).__name__}: {cause}" for cause in causes))
         # Masking comes first, as a secret that is cut in two would not be recognised.
@@ -76,7 +76,36 @@ async def run_function(
         return Returned({"error": reason}, failed=True, raised_at=_place(causes[0], settings.root))
 
 
-async def in_thread(call: Callable[[], Any], function: Callable[..., Any]) -> Any:
+def _failure(message: str, *, is_unknown: bool = False, **details: Any) -> Returned:
+    if is_unknown:
+        message += " The outcome is unknown: the call may still have its effect."
+    return Returned({"error": message, **details}, failed=True, is_unknown=is_unknown)
+
+
+async def call_user_code(function: Callable[..., Any], arguments: Json) -> Any:
+    """Call a function, sync or async, without blocking. A generator or a cursor gives a list."""
+    if inspect.iscoroutinefunction(function):
+        result = function(**arguments)
+    else:
+        result = await _in_thread(lambda: _listed(function(**arguments)), inspect.unwrap(function))
+    if inspect.isawaitable(result):
+        result = _listed(await result)
+    if not isinstance(result, AsyncIterator):
+        return result
+    items = []
+    async for item in result:
+        items.append(item)
+        if len(items) == MAX_ITEMS:
+            break
+    return items
+
+
+def _listed(result: Any) -> Any:
+    """An iterator does its work as it is read, so that is part of the call."""
+    return list(islice(result, MAX_ITEMS)) if isinstance(result, Iterator) else result
+
+
+async def _in_thread(call: Callable[[], Any], function: Callable[..., Any]) -> Any:
     """A thread cannot be stopped, so a function that keeps hanging is given no more of them."""
     hung = [event for event, of in _running.copy().items() if of == function and event.is_set()]
     if len(hung) >= MAX_HUNG_CALLS:

@@ -1,24 +1,18 @@
 """`function: MODULE:NAME` makes a plain typed function a strict tool."""
 
-import inspect
 import re
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
 from typing import Any, Self
 
 from pydantic import Field
 
 from ..json_values import Json
 from ..parsing.files import StrictModel
-from ..parsing.user_code import import_object
 from .approval import ALWAYS, DEFAULT, NO_RULE, ApprovalKey, Approvals
 from .base import CallContext, LoadContext, LocalTool, Tool
-from .calls import MAX_OUTPUT_CHARACTERS, in_thread
-from .signatures import read_signature
-
-MAX_ITEMS = MAX_OUTPUT_CHARACTERS  # so an endless generator ends as a result that is too long
+from .calls import call_user_code
+from .signatures import import_function, read_signature
 
 
 class FunctionEntry(StrictModel):
@@ -47,9 +41,7 @@ class FunctionTool(Tool):
                 f"no call of a function waits by {DEFAULT}, so {rule.by} would decide nothing. "
                 "Remove `when`, or name a function there."
             )
-        function = import_object(context.root, entry.function)
-        if not inspect.isroutine(inspect.unwrap(function)):
-            raise ValueError(f"{entry.function} is not a function.")
+        function = import_function(context.root, entry.function)
         name = entry.function.strip().rpartition(":")[2]
         tool = function_tool(function, name, cls.kind, Approvals.load(entry.approval, context.root))
         return cls(replace(tool, timeout=entry.timeout, may_change=not entry.read_only))
@@ -67,34 +59,12 @@ def function_tool(
             f"{name!r} cannot be a tool's name. Use at most 64 letters (a to z), digits and _."
         )
     signature = read_signature(function, name)
-    types = {parameter.name: parameter.annotation for parameter in signature.for_model}
+    types = {parameter.name: parameter.annotation for parameter in signature.parameters.for_model}
     approvals.check({name: types})
-    rule = approvals.rule_for(
-        types, signature.bind_with_defaults, may_change=True, waits_by_default=False
-    )
+    rule = approvals.rule_for(types, signature.values, may_change=True, waits_by_default=False)
 
     async def run(arguments: Json, context: CallContext) -> Any:
-        call = partial(function, **signature.bind(arguments, context.caller))
-        if inspect.iscoroutinefunction(function):
-            result = call()
-        else:
-            result = await in_thread(lambda: _listed(call()), inspect.unwrap(function))
-        if inspect.isawaitable(result):
-            result = _listed(await result)
-        return await _listed_async(result) if isinstance(result, AsyncIterator) else result
+        given = signature.bind(arguments) | signature.parameters.with_caller(context.caller)
+        return await call_user_code(function, given)
 
     return LocalTool(kind, name, signature.description, signature.schema, run, approval=rule)
-
-
-def _listed(result: Any) -> Any:
-    """A generator or a cursor does its work as it is read, so that is part of the call."""
-    return list(islice(result, MAX_ITEMS)) if isinstance(result, Iterator) else result
-
-
-async def _listed_async(result: AsyncIterator[Any]) -> list[Any]:
-    items = []
-    async for item in result:
-        items.append(item)
-        if len(items) == MAX_ITEMS:
-            break
-    return items

@@ -6,8 +6,7 @@ import logging
 import re
 import socket
 import ssl
-from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -39,17 +38,16 @@ from agent_bindings.text import decode
 from ..errors import FoundryError, ProjectError, RunError, suggest
 from ..json_values import Json, json_value
 from ..parsing.schemas import describe
-from ..results import Caller
 from ..web import http_client
 from .approval import Approvals
 from .base import CallContext, LocalTool
-from .documents import short_hash
+from .calls import CallFailedError
 from .signatures import argument_types, validated
 
 CONNECT_SECONDS = 30
 CALL_SECONDS = 100
 MAX_PAGES = 100
-MAX_NAME = 64
+GATEWAY_ERRORS = (502, 504)  # the server behind the gateway may have run the call
 LOGGERS_OF_URLS = ("httpx2", "mcp.client.streamable_http")
 TEXT_TYPE = re.compile(r"text/|.*\b(json|xml|yaml)\b", re.IGNORECASE)
 
@@ -90,11 +88,10 @@ class Session:
                 client = await self.client()
                 return await client.call_tool(tool, arguments)
         except (ConnectionClosedError, RequestTimeoutError, httpx2.HTTPError) as error:
-            raise ConnectionError(
-                f"The MCP server {self.name!r} gave no answer ({type(error).__name__}). "
-                "The outcome is unknown: the call may still have had its effect."
-            ) from None
+            raise self._no_answer(type(error).__name__) from None
         except MCPError as error:
+            if self._refusal in GATEWAY_ERRORS:
+                raise self._no_answer(f"HTTP {self._refusal}") from None
             status = f" (HTTP {self._refusal})" if self._refusal else ""
             details = f" {error.data}" if error.data else ""
             raise RuntimeError(self.without_url(f"{error.message}{details}{status}")) from None
@@ -175,6 +172,10 @@ class Session:
                 usable.append(tool)
         return result | {"tools": usable}
 
+    def _no_answer(self, cause: str) -> CallFailedError:
+        message = f"The MCP server {self.name!r} gave no answer ({cause})."
+        return CallFailedError(message, is_unknown=True)
+
     def _unavailable(self, reason: str) -> RunError:
         return RunError("mcp_unavailable", f"The MCP server {self.name!r} {reason}")
 
@@ -217,7 +218,7 @@ async def connect(name: str, url: str, headers: dict[str, str]) -> AsyncIterator
 
 @contextmanager
 def _url_kept_out_of_logs(session: Session) -> Iterator[None]:
-    """A host that logs at INFO would get the URL from the HTTP client. Its levels stay its own."""
+    """An app that logs at INFO would get the URL from the HTTP client. Its levels stay its own."""
 
     def redact(record: logging.LogRecord) -> bool:
         message = record.getMessage()
@@ -257,11 +258,10 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def as_functions(
-    session: Session, listed: Sequence[str] | None, approvals: Approvals
+    session: Session, names: dict[str, str], listed: Sequence[str] | None, approvals: Approvals
 ) -> list[LocalTool]:
-    """The tools that mcp.json lists, or else all of them."""
+    """The tools that mcp.json lists, or else all of them, under the model's `names` for them."""
     offered = {tool.name: tool for tool in session.tools}
-    names = function_names(session.name, offered)
     for name, reason in session.unusable.items():
         problem = f"The tool {name!r} of the MCP server {session.name!r} breaks the protocol"
         if listed is None:
@@ -287,7 +287,7 @@ def as_functions(
         may_change = not _is_read_only(tool)
         rule = approvals.rule_for(
             argument_types(tool.input_schema),
-            partial(_validated, tool.input_schema),
+            partial(validated, tool.input_schema),
             may_change=may_change,
             waits_by_default=may_change and listed is None,
         )
@@ -304,31 +304,6 @@ def as_functions(
         )
         functions.append(function)
     return functions
-
-
-def function_names(server: str, tools: Collection[str]) -> dict[str, str]:
-    """Each tool's name for the model: SERVER_TOOL, with a hash where that is too long or taken."""
-    wanted = {tool: _legal(f"{server}_{tool}") for tool in tools}
-    uses = Counter(wanted.values())
-    names = {}
-    for tool, name in wanted.items():
-        loses_clash = uses[name] > 1 and _legal(tool) != tool
-        if len(name) > MAX_NAME or loses_clash:
-            suffix = short_hash(f"{server}/{tool}".encode(errors="replace"))[:6]
-            # The server's name gives way first, since the tool's tells the model what it does.
-            stem = _legal(f"{server[:16]}_{tool}")[: MAX_NAME - len(suffix) - 1]
-            names[tool] = f"{stem}_{suffix}"
-        else:
-            names[tool] = name
-    return names
-
-
-def _legal(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
-
-
-def _validated(schema: Json, arguments: Json, caller: Caller | None) -> Json:
-    return validated(schema, arguments)
 
 
 def _is_read_only(tool: Tool) -> bool:

@@ -8,26 +8,30 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 from urllib.parse import unquote
 
-from ..errors import ProjectError, suggest
+from ..errors import Problems, ProjectError, suggest
 from ..json_values import Json
 from ..parsing.files import MAX_DEPTH, Source, inside, read_text
 
 MAX_BYTES = 20_000_000
 MAX_VALUES = 500_000
+MAX_OPERATIONS = 128
+MAX_NAME = 64  # of NAME_OPERATIONID
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 READING_METHODS = ("get", "head", "options")
+ANY_TYPES = ("application/*", "*/*")
 HOW_TO_OFFER = "Name each under `operations:`, or write `operations: all`."
-
-Place = tuple[Path, str]  # a file, and a JSON pointer into it
-
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 WORD = re.compile(r"[A-Z]+(?![a-z])[_-]*|[A-Z]?[a-z]+[_-]*")
+
+Place = tuple[Path, str]  # a file, and a JSON pointer into it
+T = TypeVar("T")
 
 
 class TooLargeError(Exception):
@@ -43,20 +47,45 @@ class Target:
     passed: tuple[Place, ...]
 
 
-class Resolver:
-    """Follows references among the files of one project, within one budget."""
+class Document:
+    """An OpenAPI file, and the project's files that it refers to. Nothing is fetched."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, path: str) -> None:
+        self._root = root
         self._sources: dict[Path, Source] = {}
         self._budget = MAX_VALUES
+        self._file = inside(root, path)
+        self.source = self._source(self._file)
+        _check_version(self.source)
 
-    def source(self, file: Path) -> Source:
-        """A file, parsed once."""
-        if file not in self._sources:
-            name = file.relative_to(self.root).as_posix()
-            self._sources[file] = Source(name, read_text(file, name, MAX_BYTES))
-        return self._sources[file]
+    @property
+    def title(self) -> str:
+        """The API's own name."""
+        return str(self.source.data.get("info", {}).get("title", "API"))
+
+    @property
+    def version(self) -> str:
+        """Its version of OpenAPI, in three parts."""
+        return ".".join([*str(self.source.data["openapi"]).split("."), "0"][:3])
+
+    def operations(self) -> list["Operation"]:
+        """Every operation, in the document's order."""
+        operations = []
+        for path, written in (self.source.data.get("paths") or {}).items():
+            if path.startswith("x-") or not written:
+                continue
+            item = self.follow(written, self._file)
+            for method in METHODS:
+                if method in item.value:
+                    own = self.follow(item.value[method], item.file)
+                    operations.append(Operation(method, path, self, item, own))
+        return operations
+
+    def scheme(self, name: str) -> Json:
+        """One of its security schemes, or nothing."""
+        components = self.follow(self.source.data.get("components", {}), self._file)
+        written = components.value.get("securitySchemes", {}).get(name)
+        return self.inline(written, components.file) or {}
 
     def follow(self, value: Any, file: Path) -> Target:
         """Follow `$ref`s up to a value that is none. Keys beside a `$ref` win over its target's."""
@@ -72,7 +101,7 @@ class Resolver:
                 )
             passed.append((file, pointer))
             try:
-                value = _at(self.source(file).data, pointer)
+                value = _at(self._source(file).data, pointer)
             except (LookupError, TypeError, ValueError):
                 raise ValueError(f"$ref {reference} points at nothing.") from None
         if beside and isinstance(value, dict):
@@ -102,6 +131,12 @@ class Resolver:
             return [self.inline(item, file, within, depth + 1) for item in value]
         return value
 
+    def _source(self, file: Path) -> Source:
+        if file not in self._sources:
+            name = file.relative_to(self._root).as_posix()
+            self._sources[file] = Source(name, read_text(file, name, MAX_BYTES))
+        return self._sources[file]
+
     def _place(self, reference: str, file: Path) -> Place:
         name, _, pointer = (unquote(part) for part in reference.partition("#"))
         if re.match(r"[a-zA-Z][\w+.-]+:|//", name):
@@ -109,8 +144,35 @@ class Resolver:
                 f"$ref {reference} is remote, and none is fetched. Save it beside the document."
             )
         if name:
-            file = inside(self.root, name, file.parent)
+            file = inside(self._root, name, file.parent)
         return file, pointer
+
+
+@contextmanager
+def read_document(root: Path, path: str) -> Iterator[Document]:
+    """A document is checked only as far as it is used, so its errors in the block are explained."""
+    document = Document(root, path)
+    source = document.source
+    try:
+        yield document
+    except TooLargeError as error:
+        raise ValueError(f"{source.name}: {error}. Select fewer with `operations:`.") from None
+    except (AttributeError, LookupError, TypeError) as error:
+        raise ProjectError(
+            f"{source.place()}: not laid out as OpenAPI requires ({error!r})."
+        ) from None
+
+
+def _check_version(source: Source) -> None:
+    document = source.data if isinstance(source.data, dict) else {}
+    if "swagger" in document and "openapi" not in document:
+        raise ProjectError(
+            f"{source.place('swagger')}: this is Swagger 2.0. Convert it to OpenAPI 3.0 or 3.1."
+        )
+    if not re.match(r"3\.[01]\b", str(document.get("openapi"))):
+        raise ProjectError(
+            f"{source.place('openapi')}: expected `openapi: 3.0.x` or `openapi: 3.1.x`."
+        )
 
 
 def _at(value: Any, pointer: str) -> Any:
@@ -124,11 +186,11 @@ def _at(value: Any, pointer: str) -> Any:
 
 @dataclass(frozen=True)
 class Body:
-    """A request's body. Its schemas may still hold references, which start from `file`."""
+    """A request's JSON body, with its references written out."""
 
+    media_type: str
+    schema: Json
     required: bool
-    schemas: dict[str, Json]  # by media type
-    file: Path
 
 
 @dataclass(frozen=True)
@@ -137,8 +199,7 @@ class Operation:
 
     method: str
     path: str
-    resolver: Resolver
-    document: Target
+    document: Document
     item: Target  # what the path's methods share
     own: Target
 
@@ -159,28 +220,24 @@ class Operation:
 
     def security(self) -> list[Json]:
         """The ways to sign in, any one of which will do. Each names the schemes that it needs."""
-        return self.own.value.get("security", self.document.value.get("security")) or []
-
-    def scheme(self, name: str) -> Json | None:
-        """One of the document's security schemes."""
-        document = self.document
-        components = self.resolver.follow(document.value.get("components", {}), document.file)
-        written = components.value.get("securitySchemes", {}).get(name)
-        scheme: Json | None = self.resolver.inline(written, components.file)
-        return scheme
+        return self.own.value.get("security", self.document.source.data.get("security")) or []
 
     def server(self) -> str:
         """The first server that the document gives for it, with its variables' defaults."""
-        for level in (self.own, self.item, self.document):
-            if level.value.get("servers"):
-                return _with_defaults(level.value["servers"][0])
+        for level in (self.own.value, self.item.value, self.document.source.data):
+            if level.get("servers"):
+                server = level["servers"][0]
+                url: str = server["url"]
+                for name, variable in (server.get("variables") or {}).items():
+                    url = url.replace(f"{{{name}}}", str(variable["default"]))
+                return url
         return ""
 
     def parameters(self) -> list[Json]:
         """Its own and its path's, with their references written out."""
         declared = []
         for level in (self.item, self.own):
-            declared += self.resolver.inline(level.value.get("parameters") or [], level.file)
+            declared += self.document.inline(level.value.get("parameters") or [], level.file)
         if not all(isinstance(p, dict) and p.keys() >= {"name", "in"} for p in declared):
             raise ValueError("every parameter needs `name` and `in`.")
         parameters = {(parameter["name"], parameter["in"]): parameter for parameter in declared}
@@ -189,110 +246,114 @@ class Operation:
                 raise ValueError(f"declare {name!r} under `parameters`, with `in: path`.")
         return list(parameters.values())
 
-    def body(self) -> Body | None:
-        """What it takes as a request's body, if anything."""
+    def body(self, media_types: re.Pattern[str]) -> Body | None:
+        """What it takes as a request's body, if anything, in one of these types of JSON."""
         if not self.own.value.get("requestBody"):
             return None
-        body = self.resolver.follow(self.own.value["requestBody"], self.own.file)
+        body = self.document.follow(self.own.value["requestBody"], self.own.file)
         schemas = {
             kind.partition(";")[0].strip().lower(): (media or {}).get("schema", {})
             for kind, media in body.value["content"].items()
         }
-        return Body(bool(body.value.get("required")), schemas, body.file)
-
-
-def find_operations(resolver: Resolver, file: Path) -> list[Operation]:
-    """Every operation of a document, in its order."""
-    document = Target(resolver.source(file).data, file, ())
-    operations = []
-    for path, written in (document.value.get("paths") or {}).items():
-        if path.startswith("x-") or not written:
-            continue
-        item = resolver.follow(written, file)
-        for method in METHODS:
-            if method in item.value:
-                own = resolver.follow(item.value[method], item.file)
-                operations.append(Operation(method, path, resolver, document, item, own))
-    return operations
-
-
-def _with_defaults(server: Json) -> str:
-    url: str = server["url"]
-    for name, variable in (server.get("variables") or {}).items():
-        url = url.replace(f"{{{name}}}", str(variable["default"]))
-    return url
-
-
-def check_version(source: Source) -> None:
-    """Raise ProjectError unless the document is OpenAPI 3.0 or 3.1."""
-    document = source.data if isinstance(source.data, dict) else {}
-    if "swagger" in document and "openapi" not in document:
-        raise ProjectError(
-            f"{source.place('swagger')}: this is Swagger 2.0. Convert it to OpenAPI 3.0 or 3.1."
-        )
-    if not re.match(r"3\.[01]\b", str(document.get("openapi"))):
-        raise ProjectError(
-            f"{source.place('openapi')}: expected `openapi: 3.0.x` or `openapi: 3.1.x`."
+        usable = [kind for kind in schemas if media_types.fullmatch(kind) or kind in ANY_TYPES]
+        if not usable:
+            raise ValueError(f"only JSON bodies are sent, not {', '.join(schemas)}.")
+        kind = min(usable, key=lambda kind: (kind != "application/json", kind.count("*")))
+        return Body(
+            media_type="application/json" if kind in ANY_TYPES else kind,
+            schema=self.document.inline(schemas[kind], body.file),
+            required=bool(body.value.get("required")),
         )
 
 
 @dataclass(frozen=True)
-class Selection:
-    """What is offered, and the routes that are not because they may change something."""
+class Api:
+    """The part of a document that a model is offered. It calls an operation `NAME_ID`."""
 
-    offered: list[Operation]
-    held_back: list[str]
+    document: Document
+    name: str
+    operations: dict[str, Operation]  # by id
+    held_back: tuple[str, ...]  # the routes that are left out because they may change something
 
-
-class Catalog:
-    """A document's operations, under each name that they go by."""
-
-    def __init__(self, operations: list[Operation], ids: dict[str, str], prefix: str) -> None:
-        self._operations = {operation.route: operation for operation in operations}
-        self._ids = ids
-        self._prefix = prefix
-
-    def select(self, named: list[str] | None, exclude: list[str], *, can_wait: bool) -> Selection:
-        """Apply an entry's `operations` and `exclude`.
+    @classmethod
+    def select(
+        cls,
+        document: Document,
+        name: str | None,
+        named: list[str] | None,
+        exclude: list[str],
+        *,
+        can_wait: bool,
+    ) -> Self:
+        """Apply an entry's `name`, `operations` and `exclude`.
 
         By default only what reads is offered, unless calls can wait for approval.
         """
-        excluded = {self._route(name) for name in exclude}
-        routes = list(self._operations)
-        if named and not self._means_all(named):
-            routes = list(dict.fromkeys(self._route(name) for name in named))
-        offered = []
+        name = name or legal(document.title).lower().replace("-", "_")[:20].strip("_") or "api"
+        every = document.operations()
+        ids = operation_ids({one.route: one.given_id for one in every}, MAX_NAME - len(name) - 1)
+        known = {ids[one.route]: one for one in every}
+
+        chosen = list(known)
+        if named and not _means_all(named, known):
+            chosen = [_find(wanted, known, name) for wanted in named]
+        excluded = {_find(unwanted, known, name) for unwanted in exclude}
+        offered = {}
         held_back = []
-        for route in routes:
-            if route in excluded:
+        for id in chosen:
+            if id in excluded:
                 continue
-            if named or can_wait or self._operations[route].method in READING_METHODS:
-                offered.append(self._operations[route])
+            if named or can_wait or known[id].method in READING_METHODS:
+                offered[id] = known[id]
             else:
-                held_back.append(f"{route} ({self._ids[route]})")
+                held_back.append(f"{known[id].route} ({id})")
+
         if held_back and not offered:
             raise ValueError(
                 f"every operation, such as {held_back[0]}, may change something. {HOW_TO_OFFER}"
             )
-        return Selection(offered, held_back)
+        if not 0 < len(offered) <= MAX_OPERATIONS:
+            limit = f"Foundry takes 1 to {MAX_OPERATIONS}"
+            raise ValueError(f"{len(offered)} operations, and {limit}. Use `operations:`.")
+        return cls(document, name, offered, tuple(held_back))
 
-    def _means_all(self, named: list[str]) -> bool:
-        """An operation whose id is `all` wins, so that naming it never offers the others."""
-        return len(named) == 1 and named[0].lower() == "all" and named[0] not in self._ids.values()
+    def convert(self, function: Callable[[Operation], T]) -> dict[str, T]:
+        """What a function makes of each operation, by id. Its errors are raised together."""
+        problems = Problems()
+        converted = {}
+        for id, operation in self.operations.items():
+            try:
+                converted[id] = function(operation)
+            except ValueError as error:
+                place = self.document.source.place("paths", operation.path, operation.method)
+                advice = "To leave it out, use `exclude:` or `operations:`."
+                problems.append(f"{place}: {operation.route}: {error} {advice}")
+        problems.raise_any()
+        return converted
 
-    def _route(self, name: str) -> str:
-        """Find an operation by its id in the document, its route, or the model's name for it."""
-        found = [route for route, known in self._operations.items() if known.given_id == name]
-        if len(found) > 1:
-            raise ValueError(f"{name!r} is the id of {' and '.join(found)}. Give a route instead.")
-        if found:
-            return found[0]
-        method, _, path = name.strip().partition(" ")
-        for route, id in self._ids.items():
-            if name in (id, f"{self._prefix}_{id}") or route == f"{method.upper()} {path.strip()}":
-                return route
-        advice = suggest(name, self._ids if path else self._ids.values())
-        raise ValueError(f"the document has no operation {name!r}. {advice}")
+
+def _means_all(named: list[str], known: dict[str, Operation]) -> bool:
+    """An operation whose id is `all` wins, so that naming it never offers the others."""
+    return len(named) == 1 and named[0].lower() == "all" and named[0] not in known
+
+
+def _find(wanted: str, known: dict[str, Operation], prefix: str) -> str:
+    """The id of an operation, from its id in the document, its route, or its tool's name."""
+    found = [id for id, operation in known.items() if operation.given_id == wanted]
+    if len(found) > 1:
+        routes = " and ".join(known[id].route for id in found)
+        raise ValueError(f"{wanted!r} is the id of {routes}. Give a route instead.")
+    if found:
+        return found[0]
+    method, _, path = wanted.strip().partition(" ")
+    for id, operation in known.items():
+        if (
+            wanted in (id, f"{prefix}_{id}")
+            or operation.route == f"{method.upper()} {path.strip()}"
+        ):
+            return id
+    advice = suggest(wanted, [operation.route for operation in known.values()] if path else known)
+    raise ValueError(f"the document has no operation {wanted!r}. {advice}")
 
 
 def legal(text: str) -> str:
@@ -307,32 +368,35 @@ def legal(text: str) -> str:
 def operation_ids(given: dict[str, str], room: int) -> dict[str, str]:
     """From each route ("GET /pets") and its id, if any, to a unique id that fits in `room`.
 
-    The ways to name one are tried in turn. A name that two routes want goes to neither, so the
-    order of the document does not matter.
+    Each takes the first of its candidates that fits and is free. One that two routes want at the
+    same step goes to neither, so the order of the document does not matter.
     """
-    ways: list[Callable[[str, str], str]] = [
-        lambda route, id: id if id == legal(id) else "",
-        lambda route, id: legal(id) or legal(route.lower()),
-        lambda route, id: _first_words(_function_name(route, id), room),
-        lambda route, id: _outer_words(_function_name(route, id), room),
-        lambda route, id: _outer_words(legal(route.lower()), room),
-        lambda route, id: _hashed(route, _function_name(route, id), room),
-    ]
+    unnamed = {route: _candidates(route, id, room) for route, id in given.items()}
     ids: dict[str, str] = {}
-    for way in ways:
-        wanted = {route: way(route, id) for route, id in given.items() if route not in ids}
+    while unnamed:
+        wanted = {route: next(candidates) for route, candidates in unnamed.items()}
         uses = Counter([*wanted.values(), *ids.values()])
         for route, name in wanted.items():
             if 0 < len(name) <= room and uses[name] == 1:
                 ids[route] = name
+                del unnamed[route]
     return {route: ids[route] for route in given}
 
 
-def _function_name(route: str, id: str) -> str:
-    """FastAPI's id is the function's name, then the path, then the method."""
+def _candidates(route: str, id: str, room: int) -> Iterator[str]:
+    """An operation's ids, best first. Users' checks and releases hold them, so none may change."""
+    yield id if id == legal(id) else ""
+    from_route = legal(route.lower())
+    yield legal(id) or from_route
+    # FastAPI's id is the function's name, then the path, then the method.
     method, _, path = route.partition(" ")
-    suffix = re.sub(r"\W", "_", f"{path}_{method.lower()}")
-    return legal(id.removesuffix(suffix))
+    function = legal(id.removesuffix(re.sub(r"\W", "_", f"{path}_{method.lower()}")))
+    yield _first_words(function, room)
+    yield _outer_words(function, room)
+    yield _outer_words(from_route, room)
+    digest = hashlib.sha256(route.encode()).digest()
+    suffix = "".join(chr(ord("a") + byte % 26) for byte in digest[:6])
+    yield f"{(function or from_route)[: room - len(suffix) - 1]}_{suffix}"
 
 
 def _first_words(name: str, room: int) -> str:
@@ -349,9 +413,3 @@ def _outer_words(name: str, room: int) -> str:
     while last and len("".join(words[:1] + last)) > room:
         last.pop(0)
     return "".join(words[:1] + last)
-
-
-def _hashed(route: str, name: str, room: int) -> str:
-    digest = hashlib.sha256(route.encode()).digest()
-    suffix = "".join(chr(ord("a") + byte % 26) for byte in digest[:6])
-    return f"{(name or legal(route.lower()))[: room - len(suffix) - 1]}_{suffix}"

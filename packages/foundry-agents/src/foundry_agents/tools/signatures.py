@@ -2,10 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, Optional, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Optional, Self, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -15,6 +16,7 @@ from typing_extensions import is_typeddict
 from ..json_values import Json
 from ..parsing.descriptions import description_of, read_docstring
 from ..parsing.schemas import describe, parse_strict, strict_schema
+from ..parsing.user_code import import_object
 from ..results import Caller
 
 Parameter = inspect.Parameter
@@ -30,63 +32,77 @@ JSON_TYPES = {
 
 
 @dataclass(frozen=True)
-class Signature:
-    """What the model is told of a function, and how its arguments become Python values."""
+class Parameters:
+    """A function's parameters: those that the model fills in, and those that get the caller."""
 
-    name: str
-    description: str
-    schema: Json
-    model: type[BaseModel]
+    function_name: str
     for_model: tuple[Parameter, ...]
     for_caller: tuple[Parameter, ...]
 
-    def bind(self, arguments: Json, caller: Caller | None) -> dict[str, Any]:
-        """The keyword arguments for one call."""
+    @classmethod
+    def read(cls, function: Callable[..., Any], name: str) -> Self:
+        """A parameter that has no name or no type is a `ValueError`."""
+        every = [_evaluated(function, name, parameter) for parameter in _parameters(function)]
+        for_model = tuple(p for p in every if not _is_caller(p.annotation))
+        for_caller = tuple(p for p in every if _is_caller(p.annotation))
+        return cls(name, for_model, for_caller)
+
+    def with_caller(self, caller: Caller | None) -> dict[str, Caller | None]:
+        """The keyword arguments that pass on the caller."""
+        if caller is None and any(NoneType not in _members(p.annotation) for p in self.for_caller):
+            raise PermissionError(
+                f"{self.function_name} needs to know who is asking, and no caller is set. "
+                "Give one with --caller or `caller=`."
+            )
+        return {parameter.name: caller for parameter in self.for_caller}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What the model is told of a function, and how its arguments become Python values."""
+
+    description: str
+    schema: Json
+    model: type[BaseModel]
+    parameters: Parameters
+
+    def bind(self, arguments: Json) -> dict[str, Any]:
+        """The keyword arguments for what the model sent."""
         try:
             values = parse_strict(self.model, to_json(arguments))
         except ValidationError as error:
             raise ValueError(f"Invalid arguments: {describe(error)}") from None
         given = {}
-        for parameter, (_, value) in zip(self.for_model, values, strict=True):
+        for parameter, (_, value) in zip(self.parameters.for_model, values, strict=True):
             if value is not None or not _has_default(parameter):
                 given[parameter.name] = value
             elif isinstance(parameter.default, FieldInfo):
                 given[parameter.name] = parameter.default.get_default(call_default_factory=True)
-        return given | caller_arguments(self.name, self.for_caller, caller)
+        return given
 
-    def bind_with_defaults(self, arguments: Json, caller: Caller | None) -> dict[str, Any]:
-        """The value that each parameter has in the function's body."""
-        defaults = {p.name: p.default for p in self.for_model if _has_default(p)}
-        return defaults | self.bind(arguments, caller)
-
-
-def caller_arguments(
-    name: str, parameters: Sequence[Parameter], caller: Caller | None
-) -> dict[str, Caller | None]:
-    """The keyword arguments for the parameters of a function that get the caller."""
-    if caller is None and any(NoneType not in _members(p.annotation) for p in parameters):
-        raise PermissionError(
-            f"{name} needs to know who is asking, and no caller is set. "
-            "Give one with --caller or `caller=`."
-        )
-    return {parameter.name: caller for parameter in parameters}
+    def values(self, arguments: Json) -> dict[str, Any]:
+        """The value that each of the model's parameters has in the function's body."""
+        defaults = {p.name: p.default for p in self.parameters.for_model if _has_default(p)}
+        return defaults | self.bind(arguments)
 
 
-def read_parameters(function: Callable[..., Any], name: str) -> list[Parameter]:
-    """A function's parameters. One that has no name or no type is a `ValueError`."""
-    return [_evaluated(function, name, parameter) for parameter in _parameters(function)]
+def import_function(root: Path, reference: str) -> Callable[..., Any]:
+    """The function that a file names as MODULE:NAME, or a `ValueError`."""
+    function: Callable[..., Any] = import_object(root, reference)
+    if not inspect.isroutine(inspect.unwrap(function)):
+        raise ValueError(f"{reference} is not a function.")
+    return function
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
     """Read a function's types and docstring. What cannot be a tool is a `ValueError`."""
-    declared = read_parameters(function, name)
-    description, described = read_docstring(function, [p.name for p in declared])
-    for_caller = tuple(p for p in declared if is_caller(p.annotation))
-    for_model = tuple(p for p in declared if not is_caller(p.annotation))
+    parameters = Parameters.read(function, name)
+    names = [p.name for p in (*parameters.for_model, *parameters.for_caller)]
+    description, described = read_docstring(function, names)
     # Fields are numbered and aliased, since a parameter may have a name that pydantic reserves.
     fields: Json = {
         f"p{number}": _field(parameter, described.get(parameter.name))
-        for number, parameter in enumerate(for_model)
+        for number, parameter in enumerate(parameters.for_model)
     }
     try:
         model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
@@ -96,7 +112,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     schema = strict_schema(model)
     if _holds_caller(model.__pydantic_core_schema__):
         raise ValueError(f"{name}: the model could make up this Caller. Give it its own parameter.")
-    return Signature(name, description, schema, model, for_model, for_caller)
+    return Signature(description, schema, model, parameters)
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
@@ -157,8 +173,7 @@ def _classes(annotation: Any) -> tuple[type, ...]:
     return tuple(kinds)
 
 
-def is_caller(annotation: Any) -> bool:
-    """Whether a parameter of this type gets the caller."""
+def _is_caller(annotation: Any) -> bool:
     return [member for member in _members(annotation) if member is not NoneType] == [Caller]
 
 
