@@ -87,11 +87,15 @@ class Bench:
         answers = [f"project_slug={name}", f"run_smoke_test={smoke_test}"]
         return self.run(COOKIECUTTER, "--no-input", self.template, *answers, cwd=None, **env).stdout
 
+    def install(self, name: str, *options: str) -> Path:
+        """A project with the samples, and its environment."""
+        self.generate(name)
+        self.run("uv", "sync", "--compile-bytecode", *options, cwd=self.scratch / name)
+        return self.scratch / name
+
     @cached_property
     def project(self) -> Path:
-        self.generate("bench")
-        self.run("uv", "sync", "--compile-bytecode", cwd=self.scratch / "bench")
-        return self.scratch / "bench"
+        return self.install("bench")
 
     def empty_project(self, name: str) -> Path:
         """A project with no agents, which runs in the generated project's environment."""

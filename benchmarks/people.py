@@ -1,16 +1,17 @@
 """A person's history and a manager's inbox, among few and among many conversations."""
 
 import asyncio
-import hashlib
 import re
 import statistics
 import time
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Iterator, Sized
 from dataclasses import replace
+from pathlib import Path
 
 from foundry_agents import Caller, hosting
 from foundry_agents.testing import Agents, Call
-from foundry_emulator.store.blobs import Blob
+from foundry_emulator.store import Blob, Store
 
 from .harness import Bench, Row
 
@@ -18,6 +19,7 @@ ADA = Caller("ada")
 MIA = Caller("mia", groups=["managers"])
 OWN = 20
 SIZES = (1_000, 100_000)
+PREFIXES = ("conversations/", "callers/", "inbox/caller-", "inbox/group-")
 AGENT = """---
 tools: [{function: "orders:place", approval: {by: managers}}]
 ---
@@ -25,11 +27,16 @@ Place orders.
 """
 
 
+def write_buyer(root: Path) -> None:
+    """An agent whose one function waits for a manager."""
+    (root / "agents/buyer.agent.md").write_text(AGENT)
+    (root / "orders.py").write_text('def place() -> str:\n    return "Placed."\n')
+
+
 def lists(bench: Bench) -> Iterator[Row]:
     """The others are copies of real records, each with its own owner, group and waiting call."""
     root = bench.empty_project("lists")
-    (root / "agents/buyer.agent.md").write_text(AGENT)
-    (root / "orders.py").write_text('def place() -> str:\n    return "Placed."\n')
+    write_buyer(root)
     harness = Agents(root, bench.scratch / "lists-state")
     harness.script(*[Call("place")] * OWN)
 
@@ -37,9 +44,11 @@ def lists(bench: Bench) -> Iterator[Row]:
         async with harness.session() as foundry:
             for _ in range(OWN):
                 await foundry.ask("buyer", "Place an order.", caller=ADA)
+            store = harness.emulator.store
+            models = [blobs(store, prefix)[0] for prefix in PREFIXES]
             times = []
             for start, end in zip((OWN, *SIZES), SIZES, strict=False):
-                _add_others(harness, range(start, end))
+                add_copies(store, models, range(start, end))
                 history = await _milliseconds(lambda: hosting.list_conversations(foundry, ADA))
                 inbox = await _milliseconds(lambda: hosting.inbox(foundry, MIA))
                 times.append([history, inbox])
@@ -52,20 +61,30 @@ def lists(bench: Bench) -> Iterator[Row]:
         yield Row(name, among_many, "ms", among_few, at_most=1.2)
 
 
-def _add_others(harness: Agents, numbers: range) -> None:
-    """Write to the emulator's database itself, since 100,000 questions would take an hour."""
-    store = harness.emulator.store
-    models = [
-        next(blob for blob in store.blobs.list(prefix, "", "") if isinstance(blob, Blob))
-        for prefix in ("conversations/", "callers/", "inbox/caller-", "inbox/group-")
-    ]
-    contents = [store.blobs.read(blob.name, 0, blob.size) for blob in models]
+def blobs(store: Store, prefix: str) -> list[Blob]:
+    """The blobs whose names have the prefix."""
+    return [blob for blob in store.blobs.list(prefix, "", "") if isinstance(blob, Blob)]
+
+
+def add_copies(store: Store, models: list[Blob], numbers: range) -> None:
+    """Copy some blobs once for each number, with other ids.
+
+    It writes to the emulator's database itself, since 100,000 questions would take an hour.
+    """
+    contents = [store.blobs.read(blob.name, 0, blob.size).decode() for blob in models]
     with store.transaction():
         for number in numbers:
-            other = hashlib.sha256(str(number).encode()).hexdigest()
-            for blob, content in zip(models, contents, strict=True):
-                name = re.sub(r"[0-9a-f]{50,64}", other, blob.name)
-                store.blobs.put(replace(blob, name=name), content)
+            for blob, original in zip(models, contents, strict=True):
+                content = _with_other_ids(original, number).encode()
+                # A small document is in its own metadata too, so that a listing has it.
+                metadata = dict.fromkeys(blob.metadata, b64encode(content).decode())
+                name = _with_other_ids(blob.name, number)
+                store.blobs.put(replace(blob, name=name, metadata=metadata), content)
+
+
+def _with_other_ids(text: str, number: int) -> str:
+    """The ids of conversations, callers and groups are long and hexadecimal."""
+    return re.sub(r"(?<=[0-9a-f]{42})[0-9a-f]{8}(?![0-9a-f])", f"{number:08x}", text)
 
 
 async def _milliseconds(listing: Callable[[], Awaitable[Sized]]) -> float:

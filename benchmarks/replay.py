@@ -15,8 +15,8 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
-def _record(bench: Bench, root: Path, *command: object) -> None:
-    python = bench.program("python")
+def record(bench: Bench, root: Path, python: Path, *command: object) -> None:
+    """Run a command with --record."""
     model = {"FOUNDRY_EMULATOR_MODEL_URL": "http://127.0.0.1:1/v1"}
     bench.run(python, "-c", WITH_STAND_IN, *command, "--record", cwd=root, **model)
 
@@ -27,13 +27,13 @@ def _recorded_cases(bench: Bench, count: int) -> Path:
     rows = [f"What is order {number}?,refund\n" for number in range(count)]
     (root / "evals").mkdir()
     (root / "evals/a.csv").write_text("question,lacks\n" + "".join(rows))
-    _record(bench, root, bench.program("agents"), "eval")
+    record(bench, root, bench.program("python"), bench.program("agents"), "eval")
     return root
 
 
 def replay(bench: Bench) -> Iterator[Row]:
     python, agents, project = bench.program("python"), bench.program("agents"), bench.project
-    _record(bench, project, "scripts/smoke_test.py")
+    record(bench, project, python, "scripts/smoke_test.py")
     ours, theirs = medians(
         lambda: bench.run(python, "scripts/smoke_test.py", "--replay", cwd=project),
         lambda: bench.run(python, "scripts/smoke_test.py", cwd=project),

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import api, chat, commands, people, replay, scale, serving, sync
+from . import api, chat, commands, operating, people, replay, scale, serving, sync
 from .harness import Bench, Row
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -15,6 +15,7 @@ GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "cpu": serving.cpu,
     "crowd": serving.crowd,
     "lists": people.lists,
+    "operating": operating.commands,
     "chat-cpu": chat.cpu,
     "chat-streams": chat.streams,
     "chat-page": chat.weight,
