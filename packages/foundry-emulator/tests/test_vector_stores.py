@@ -5,7 +5,7 @@ import random
 import pytest
 
 from foundry_emulator.extract import extract
-from foundry_emulator.indexing import split
+from foundry_emulator.passages import split
 
 DAY = 24 * 60 * 60
 A_WEEK = {"anchor": "last_active_at", "days": 7}

@@ -21,12 +21,10 @@ from .routes import (
     agents,
     catalog,
     chat_completions,
-    containers,
     conversations,
     embeddings,
     files,
     responses,
-    vector_store_files,
     vector_stores,
 )
 from .server import is_own_request
@@ -46,7 +44,7 @@ def create_app(emulator: Emulator) -> Starlette:
     """The HTTP face of an emulated project and its state store."""
     talking = responses.ROUTES | conversations.ROUTES
     models = chat_completions.ROUTES | embeddings.ROUTES
-    documents = files.ROUTES | vector_stores.ROUTES | vector_store_files.ROUTES | containers.ROUTES
+    documents = files.ROUTES | vector_stores.ROUTES
     tables: dict[str, Routes] = {
         PROJECT_PATH + OPENAI: talking | models | documents,
         PROJECT_PATH + AGENT_ENDPOINT: talking,

@@ -8,9 +8,9 @@ from pydantic import Field
 from .errors import invalid, unsupported
 from .store import Json
 from .strict import check_strict
-from .tools.base import Name, without_nulls
+from .tools.base import Name
 from .tools.registry import KINDS
-from .wire import Body, validate
+from .wire import Body, validate, without_nulls
 
 PLACEHOLDER = re.compile(r"(?<![\\{])\{\{\s*(\w+)\s*\}\}(?!\})")
 

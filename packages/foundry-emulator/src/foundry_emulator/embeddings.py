@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from .errors import ApiError, unsupported
-from .indexing import split
+from .passages import split
 from .store import Passages
 
 if TYPE_CHECKING:

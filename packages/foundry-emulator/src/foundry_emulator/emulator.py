@@ -3,21 +3,17 @@
 import asyncio
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import embeddings
 from .errors import ApiError, SetupError
 from .fault_injection import FaultInjector
-from .indexing import Indexer
-from .models import Model, Piece, Prompt
+from .models import Model
 from .models.chat import ChatModel
 from .models.deployment import PROJECT_URL, DeploymentModel, GetToken
-from .models.scripted import ScriptedModel
 from .models.standin import StandIn
-from .search import Index
 from .store import Store
-from .turn_limits import first_call_only, until_stop, within_tokens
 from .vector_stores import VectorStores
 
 PROJECT_PATH = "/api/projects/local"
@@ -54,9 +50,7 @@ class Emulator:
         self.background: dict[str, asyncio.Task[None]] = {}
 
         self.store = Store(folder / "emulator.db")
-        self.vector_stores = VectorStores(self.store, self.faults)
-        self.indexer = Indexer(self.store, self.faults)
-        self.index = Index(self.store, self.vector_stores, self.indexer, self.embedder)
+        self.vector_stores = VectorStores(self.store, self.faults, self.embedder)
 
     def close(self) -> None:
         """Release the state's file."""
@@ -74,21 +68,7 @@ class Emulator:
     def make_search_repeatable(self) -> None:
         """Search by meaning only if a setting asks for it, and not because it is installed."""
         if not self.settings.get("FOUNDRY_EMULATOR_EMBEDDINGS", "").strip():
-            self.index = Index(self.store, self.vector_stores, self.indexer, None)
-
-    async def respond(self, model: Model, prompt: Prompt) -> AsyncIterator[Piece]:
-        """One turn of the model, within what the request and the injected faults allow."""
-        if self.faults.model_latency:
-            await asyncio.sleep(self.faults.model_latency)
-        pieces = model.respond(prompt)
-        if prompt.definition.get("parallel_tool_calls") is False:
-            pieces = first_call_only(pieces)
-        if prompt.definition.get("stop"):
-            pieces = until_stop(pieces, prompt.definition["stop"])
-        if prompt.max_tokens and isinstance(model, StandIn | ScriptedModel):  # others count tokens
-            pieces = within_tokens(pieces, prompt, prompt.max_tokens)
-        async for piece in pieces:
-            yield piece
+            self.vector_stores.embedder = None
 
     def require_deployment(self, name: str) -> None:
         """Raise the service's 404 unless the settings name this deployment."""

@@ -1,20 +1,25 @@
 """One response: ask the model and run the service's own tools, until it is the caller's turn."""
 
+import asyncio
 import math
 import re
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from .emulator import Emulator
 from .errors import ApiError, invalid
-from .indexing import CHARACTERS_PER_TOKEN
 from .models import Call, Commentary, Model, Piece, Prompt, Refusal, Tool, Usage
+from .models.scripted import ScriptedModel
+from .models.standin import StandIn
 from .output import MessageWriter, Output
+from .passages import CHARACTERS_PER_TOKEN
 from .store import Json, dump
 from .tools.base import Passage, Run, Services
 from .tools.registry import KINDS
 from .transcript import transcribe
 
 MAX_ROUNDS = 20
+Pieces = AsyncIterator[Piece]
 
 
 class Engine:
@@ -106,7 +111,7 @@ class Engine:
         """Stream what the model says into messages, and return all its pieces."""
         pieces = []
         writer = None
-        async for piece in self.emulator.respond(self.model, prompt):
+        async for piece in self._respond(prompt):
             pieces.append(piece)
             if writer and isinstance(piece, Commentary | Refusal):
                 self._close(writer)
@@ -126,6 +131,20 @@ class Engine:
             self._close(writer)
         return pieces
 
+    async def _respond(self, prompt: Prompt) -> Pieces:
+        """One turn of the model, within what the request and the injected faults allow."""
+        if self.emulator.faults.model_latency:
+            await asyncio.sleep(self.emulator.faults.model_latency)
+        pieces = self.model.respond(prompt)
+        if prompt.definition.get("parallel_tool_calls") is False:
+            pieces = _first_call_only(pieces)
+        if prompt.definition.get("stop"):
+            pieces = _until_stop(pieces, prompt.definition["stop"])
+        if prompt.max_tokens and isinstance(self.model, StandIn | ScriptedModel):
+            pieces = _within_tokens(pieces, prompt, prompt.max_tokens)
+        async for piece in pieces:
+            yield piece
+
     def _close(self, writer: MessageWriter, **fields: str) -> None:
         annotations = []
         for kind in KINDS.values():
@@ -136,7 +155,7 @@ class Engine:
 def _services(emulator: Emulator) -> Services:
     return Services(
         emulator.store,
-        emulator.index,
+        emulator.vector_stores,
         emulator.faults,
         emulator.offline_data,
         emulator.tool_timeout,
@@ -164,3 +183,53 @@ def _estimate_usage(prompt: Prompt, pieces: list[Piece]) -> Usage:
     read = re.sub(r";base64,[\w+/=]+", "", prompt.instructions + dump(prompt.messages))
     written = "".join(piece if isinstance(piece, str) else dump(piece) for piece in pieces)
     return Usage(len(read) // CHARACTERS_PER_TOKEN, math.ceil(len(written) / CHARACTERS_PER_TOKEN))
+
+
+async def _first_call_only(pieces: Pieces) -> Pieces:
+    """For `parallel_tool_calls: false`. The model can make its other calls in later turns."""
+    has_called = False
+    async for piece in pieces:
+        if not isinstance(piece, Call):
+            yield piece
+        elif not has_called:
+            has_called = True
+            yield piece
+
+
+async def _until_stop(pieces: Pieces, stops: Sequence[str]) -> Pieces:
+    """End the text before the first stop sequence, which may span pieces."""
+    held = ""
+    longest = max(len(stop) for stop in stops)
+    async for piece in pieces:
+        if not isinstance(piece, str):
+            yield piece
+            continue
+        held += piece
+        found = [held.index(stop) for stop in stops if stop in held]
+        if found:
+            yield held[: min(found)]
+            return
+        if len(held) > longest:
+            yield held[:-longest]
+            held = held[-longest:]
+    if held:
+        yield held
+
+
+async def _within_tokens(pieces: Pieces, prompt: Prompt, limit: int) -> Pieces:
+    """Cut the turn short at the limit, for a model that does not count tokens."""
+    room = limit * CHARACTERS_PER_TOKEN
+    async for piece in pieces:
+        length = 0
+        if isinstance(piece, str):
+            length = len(piece)
+        elif isinstance(piece, Call):
+            length = len(piece.text)
+        if length > room:
+            if isinstance(piece, str):
+                yield piece[:room]
+            read = len(prompt.instructions + dump(prompt.messages)) // CHARACTERS_PER_TOKEN
+            yield Usage(read, limit, cut_short=True)
+            return
+        room -= length
+        yield piece

@@ -60,6 +60,11 @@ def invalid(message: str, param: str | None = None) -> ApiError:
     return ApiError(400, "invalid_payload", message, param)
 
 
+def refused_input(message: str, code: str | None = None) -> ApiError:
+    """The error for input that the model's side of the service does not take."""
+    return ApiError(400, code, message, "input", openai=True)
+
+
 def not_found(what: str) -> ApiError:
     """An object that does not exist."""
     return ApiError(404, "not_found", f"{what} not found")

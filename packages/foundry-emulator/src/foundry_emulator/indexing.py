@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 from .extract import extract
 from .fault_injection import FaultInjector
+from .passages import split
 from .store import Json, Store
 
 UNPOLLED_SECONDS = 3  # about what Azure took for a small file
 POLL_SECONDS = 5  # of work for one poll; what is left stays in progress until the next
-CHARACTERS_PER_TOKEN = 4
 FILES_AT_ONCE = 100
 BYTES_AT_ONCE = 1_000_000
 
@@ -84,19 +84,6 @@ class Indexer:
             files.append(_File(job, name, data, sizes))
             size += len(data)
         return files
-
-
-def split(text: str, tokens: int, overlap: int) -> list[str]:
-    """Overlapping passages of at most about `tokens`, cut between paragraphs, lines or words."""
-    size = tokens * CHARACTERS_PER_TOKEN
-    if len(text) <= size:
-        return [text]
-
-    from semchunk.semchunk import chunk
-
-    shared = overlap * CHARACTERS_PER_TOKEN
-    passages = chunk(text, size, len, memoize=False, overlap=shared)
-    return [str(passage) for passage in passages]
 
 
 def _read(file: _File) -> tuple[list[str], Json]:

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from .errors import invalid, unsupported
+from .errors import invalid, refused_input, unsupported
 from .extract import extract
 from .store import Json, Store
-from .tools.base import Item, refused_input
+from .tools.base import Item
 from .wire import validate
 
 ATTACHED = "Attached file "  # opens the text that stands for a PDF
@@ -91,7 +91,7 @@ def _pdf(part: Json, store: Store) -> Json:
     _check_pdf(data)
     try:
         text = extract("attached.pdf", data)
-    except ValueError as error:  # a scan is no fault: Azure's model would see its pages
+    except ValueError as error:  # a scan is no error: Azure's model would see its pages
         text = f"The emulator cannot read it: {error}."
     return {"type": "text", "text": f"{ATTACHED}{name}:\n{text}"}
 

@@ -1,4 +1,4 @@
-"""How search results are shown to a model, and how the model cites them.
+"""How a text is cut into passages, how they are shown to a model, and how it cites them.
 
 A small model ignores a request to cite, but copies a source that follows the words it uses. So
 each paragraph ends with its passage's marker.
@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from .store import dump
 
+CHARACTERS_PER_TOKEN = 4
 PASSAGES_SHOWN = 5  # of a search's results; local models have small context windows
 LABEL = r"\**Source\**:\** "
 # Models write `(Source: doc1)`, `**Source:** doc1`, `[doc1]` or a bare `doc1`, but a file called
@@ -21,6 +22,19 @@ MARKER = re.compile(
 PARTIAL_MARKER = re.compile(rf"(?: ?\(?{LABEL})? ?\S{{0,40}}\Z")
 PARAGRAPH_END = re.compile(r"(?<=[.!?])(?=\n\n)|\Z")
 HOW_TO_CITE = "Answer briefly. After each fact, write its source in brackets, as above."
+
+
+def split(text: str, tokens: int, overlap: int) -> list[str]:
+    """Overlapping passages of at most about `tokens`, cut between paragraphs, lines or words."""
+    size = tokens * CHARACTERS_PER_TOKEN
+    if len(text) <= size:
+        return [text]
+
+    from semchunk.semchunk import chunk
+
+    shared = overlap * CHARACTERS_PER_TOKEN
+    passages = chunk(text, size, len, memoize=False, overlap=shared)
+    return [str(passage) for passage in passages]
 
 
 def describe_search(subject: str) -> str:

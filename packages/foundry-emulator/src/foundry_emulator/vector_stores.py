@@ -1,19 +1,26 @@
-"""The life of a vector store: files come and go, and an unused store expires."""
+"""Vector stores: files come and go, passages are found by keyword or meaning, and stores expire."""
 
+import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from .embeddings import Embedder
 from .errors import ApiError, invalid
-from .extract import EXTENSIONS
+from .extract import EXTENSIONS, plain_letters
 from .fault_injection import FaultInjector
-from .store import Json, Store
+from .indexing import Indexer
+from .language import STOP_WORDS
+from .store import Json, Passages, Store
 from .wire import new_id
 
 MAX_FILES = 10_000
 DAY = 24 * 60 * 60
 STATUSES = ("in_progress", "completed", "failed", "cancelled")
+MAX_QUERY_WORDS = 64
+FUSION = 60  # the usual constant of reciprocal rank fusion
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,9 @@ class Attachment:
 class VectorStores:
     """The rules for a project's vector stores. Call what writes inside a transaction."""
 
-    def __init__(self, store: Store, faults: FaultInjector) -> None:
+    def __init__(self, store: Store, faults: FaultInjector, embedder: Embedder | None) -> None:
+        self.indexer = Indexer(store, faults)
+        self.embedder = embedder  # without one, a search is by keyword alone
         self._store = store
         self._faults = faults
 
@@ -55,17 +64,11 @@ class VectorStores:
         self._store.indexing_jobs(id).clear()
         self._store.passages(id).clear()
 
-    def use(self, id: str) -> None:
-        """Count a search or an attachment as activity, which puts off expiry."""
-        vector_store = self._store.vector_stores.get(id)
-        self._refuse_if_expired(vector_store)
-        self._store.vector_stores.update(vector_store | {"last_active_at": self._faults.now()})
-
     def attach(
         self, id: str, attachments: Sequence[Attachment], batch_id: str | None = None
     ) -> None:
         """Queue files for indexing, all or none."""
-        self.use(id)
+        self._use(id)
         for attachment in attachments:
             self._queue(id, attachment, batch_id)
         if self._store.attached_files(id).count() > MAX_FILES:
@@ -76,6 +79,33 @@ class VectorStores:
         self._store.attached_files(id).delete(file_id)
         self._store.indexing_jobs(id).discard(file_id)
         self._store.passages(id).remove(file_id)
+
+    async def search(self, id: str, query: str, limit: int) -> list[Json]:
+        """The best passages, in the form of a file search call's results."""
+        with self._store.transaction():
+            self._use(id)
+        await self.indexer.catch_up(id)
+        query = plain_letters(query)
+        passages = self._store.passages(id)
+        rankings = [_by_keyword(passages, query, limit)]
+        if self.embedder:
+            rankings.append(await self.embedder.nearest(passages, query, limit))
+
+        results = []
+        for passage_id, score in _fuse(rankings)[:limit]:
+            passage = passages.find(passage_id)
+            if passage is None:
+                continue
+            attached = self._store.attached_files(id).get(passage.file_id)
+            result = {
+                "file_id": passage.file_id,
+                "filename": self._store.files.get(passage.file_id)["filename"],
+                "score": score,
+                "text": passage.text,
+                "attributes": attached.get("attributes", {}),
+            }
+            results.append(result)
+        return results
 
     def describe(self, id: str) -> Json:
         """A vector store as the service shows it."""
@@ -91,6 +121,12 @@ class VectorStores:
         shown = self._store.batches(id).get(batch_id) | self._progress(id, batch_id)
         del shown["usage_bytes"]
         return shown
+
+    def _use(self, id: str) -> None:
+        """Count a search or an attachment as activity, which puts off expiry."""
+        vector_store = self._store.vector_stores.get(id)
+        self._refuse_if_expired(vector_store)
+        self._store.vector_stores.update(vector_store | {"last_active_at": self._faults.now()})
 
     def _queue(self, id: str, attachment: Attachment, batch_id: str | None) -> None:
         file_id = attachment.file_id
@@ -151,3 +187,20 @@ def _refuse_unless_searchable(filename: str) -> None:
         problem = f"Files with extensions [{extension}] are not supported for retrieval."
         message = f"{problem} Use {' '.join(EXTENSIONS)}."
         raise ApiError(400, "unsupported_file", message, "file_id", openai=True)
+
+
+def _by_keyword(passages: Passages, query: str, limit: int) -> list[int]:
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
+    telling = [word for word in words if word not in STOP_WORDS] or words
+    if not telling:
+        return []
+    return passages.with_words(telling[:MAX_QUERY_WORDS], limit)
+
+
+def _fuse(rankings: list[list[int]]) -> list[tuple[int, float]]:
+    """Passage ids with scores from 0 to 1, best first."""
+    scores: dict[int, float] = defaultdict(float)
+    for ranking in rankings:
+        for rank, passage_id in enumerate(ranking):
+            scores[passage_id] += FUSION / (FUSION + rank) / len(rankings)
+    return sorted(scores.items(), key=lambda entry: entry[1], reverse=True)

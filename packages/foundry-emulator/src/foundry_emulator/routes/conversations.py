@@ -7,8 +7,7 @@ from starlette.requests import Request
 
 from ..emulator import Emulator
 from ..errors import invalid
-from ..history import check_outputs_are_in_time
-from ..items import accept, in_conversation, public
+from ..items import accept, check_outputs_are_in_time, in_conversation, public
 from ..store import Json, Store
 from ..wire import Body, Metadata, listing, new_id, page, read
 from . import Routes
@@ -79,7 +78,9 @@ async def _add_items(emulator: Emulator, request: Request, id: str) -> Json:
     items = accept((await read(request, NewItems)).items)
     with emulator.store.transaction():
         find_conversation(emulator.store, id)
-        check_outputs_are_in_time(emulator, items, emulator.store.items(id).all)
+        check_outputs_are_in_time(
+            emulator.store, emulator.faults, items, emulator.store.items(id).all
+        )
         for item in items:
             emulator.store.items(id).add(item)
     return listing(items)

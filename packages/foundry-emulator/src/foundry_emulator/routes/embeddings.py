@@ -9,7 +9,7 @@ from starlette.requests import Request
 from ..embeddings import HOW_TO_INSTALL, is_installed
 from ..emulator import Emulator
 from ..errors import ApiError, invalid, unsupported
-from ..indexing import CHARACTERS_PER_TOKEN
+from ..passages import CHARACTERS_PER_TOKEN
 from ..store import Json
 from ..wire import Body, read
 from . import Routes

@@ -1,6 +1,7 @@
-"""Uploaded files."""
+"""Files: those that were uploaded, and those that code has made in a container."""
 
 from pathlib import PurePosixPath
+from urllib.parse import quote
 
 from pydantic import Field
 from starlette.datastructures import UploadFile
@@ -8,9 +9,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ..emulator import Emulator
-from ..errors import ApiError, StorageError, invalid
+from ..errors import ApiError, StorageError, invalid, not_found
 from ..extract import EXTENSIONS
 from ..store import Json
+from ..tools.code_interpreter import Container
 from ..wire import Paging, listing, new_id, validate
 from . import Routes
 
@@ -102,10 +104,38 @@ async def _delete(emulator: Emulator, request: Request, id: str) -> Json:
     return {"object": "file", "id": id, "deleted": True}
 
 
+def _container(emulator: Emulator, id: str) -> Container:
+    container = Container.find(emulator.store, emulator.faults.now, id)
+    if container is None:
+        raise not_found(f"Container {id}")
+    return container
+
+
+async def _download_made_file(
+    emulator: Emulator, request: Request, id: str, file_id: str
+) -> Response:
+    """A file's bytes. As recorded, there is no content type, and only `filename*` has its name."""
+    container = _container(emulator, id)
+    path = PurePosixPath(container.files.get(file_id)["name"])
+    names = f"filename=\"file{quote(path.suffix)}\"; filename*=UTF-8''{quote(path.name)}"
+    headers = {"Content-Disposition": f"attachment; {names}", "X-Content-Type-Options": "nosniff"}
+    return Response(emulator.store.content(file_id), headers=headers)
+
+
+async def _delete_container(emulator: Emulator, request: Request, id: str) -> Json:
+    """As the openai package has it. No recording of Foundry's answer is known."""
+    container = _container(emulator, id)
+    with emulator.store.transaction():
+        container.remove()
+    return {"id": id, "object": "container.deleted", "deleted": True}
+
+
 ROUTES: Routes = {
     "POST /files": _upload,
     "GET /files": _list,
     "GET /files/{id}": _get,
     "GET /files/{id}/content": _download,
     "DELETE /files/{id}": _delete,
+    "GET /containers/{id}/files/{file_id}/content": _download_made_file,
+    "DELETE /containers/{id}": _delete_container,
 }

@@ -14,8 +14,8 @@ from ..errors import ApiError, tool_failed
 from ..fault_injection import FaultInjector
 from ..models import Call, Tool
 from ..passages import describe_search
-from ..search import Index
 from ..store import Json, Store
+from ..vector_stores import VectorStores
 from ..wire import Body
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -81,7 +81,7 @@ class Services:
     """The parts of a project that its tools use."""
 
     store: Store
-    index: Index
+    vector_stores: VectorStores
     faults: FaultInjector
     offline_data: Path | None
     tool_timeout: float
@@ -195,17 +195,7 @@ def without(item: Json, key: str) -> Json:
     return {name: value for name, value in item.items() if name != key}
 
 
-def without_nulls(given: Json) -> Json:
-    """Some clients spell out as null what they do not set."""
-    return {name: value for name, value in given.items() if value is not None}
-
-
 def failed_because(reason: str) -> ApiError:
     """Foundry says only that a tool failed. Here the developer can read why, in the log."""
     logging.getLogger("foundry_emulator").warning("Emulator: %s", reason)
     return tool_failed()
-
-
-def refused_input(message: str, code: str | None = None) -> ApiError:
-    """The error for input that the model's side of the service does not take."""
-    return ApiError(400, code, message, "input", openai=True)

@@ -58,7 +58,8 @@ class FileSearch(Kind):
         run.output.progress("file_search_call.in_progress")
         run.output.progress("file_search_call.searching")
         store_id = tool.source["vector_store_ids"][0]
-        results = await run.services.index.search(store_id, query, tool.source["max_num_results"])
+        limit = tool.source["max_num_results"]
+        results = await run.services.vector_stores.search(store_id, query, limit)
         threshold = tool.source["ranking_options"]["score_threshold"]
         results = [result for result in results if result["score"] >= threshold]
         run.output.progress("file_search_call.completed")

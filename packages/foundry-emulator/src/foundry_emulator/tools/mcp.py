@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
-from ..errors import ApiError, invalid, tool_failed
+from ..errors import ApiError, invalid, refused_input, tool_failed
 from ..models import Call, Tool
 from ..store import Json
 from ..wire import Body
 from . import http_client
-from .base import Entry, Exchange, Item, ItemType, Kind, Name, Run, arguments_of, refused_input
+from .base import Entry, Exchange, Item, ItemType, Kind, Name, Run, arguments_of
 
 if TYPE_CHECKING:
     from mcp import Client
