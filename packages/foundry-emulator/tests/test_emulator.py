@@ -161,14 +161,15 @@ def sound_requests(store, file, conversation, closed_url):
     ]
 
 
-def test_a_malformed_request_gets_4xx_and_never_500(api, closed_url):
+@pytest.mark.parametrize("tries", [40, pytest.param(450, marks=pytest.mark.slow)])
+def test_a_malformed_request_gets_4xx_and_never_500(api, closed_url, tries):
     store = api.indexed_store(a="City text.")
     conversation = api.post("/openai/v1/conversations", json={}).json()["id"]
     broke = []
     statuses = set()
     for method, path, body in sound_requests(store, api.upload("b.md"), conversation, closed_url):
         mutants = list(mutations(body))
-        for mutant in [body, *random.Random(0).sample(mutants, min(len(mutants), 450))]:
+        for mutant in [body, *random.Random(0).sample(mutants, min(len(mutants), tries))]:
             response = api.request(method, path, json=mutant, headers={"Connection": "close"})
             statuses.add(response.status_code)
             if response.status_code >= 500:

@@ -68,9 +68,9 @@ def test_the_filter_names_its_category(api, emulator):
 
 
 def test_a_slow_model_outlasts_a_callers_patience(sdk, emulator):
-    emulator.faults.model_latency = 5
+    emulator.faults.model_latency = 0.4
     with pytest.raises(openai.APITimeoutError):
-        sdk.responses.create(timeout=0.1, **ASK)
+        sdk.responses.create(timeout=0.05, **ASK)
 
 
 def test_the_models_latency_is_also_a_setting(tmp_path):

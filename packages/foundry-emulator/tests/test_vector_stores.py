@@ -1,6 +1,8 @@
 """Files and vector stores: indexing, limits, expiry and search."""
 
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -20,18 +22,57 @@ def test_a_file_is_found_only_once_its_indexing_was_seen_to_end(api):
     assert api.search(store, "quince") == ["fruit.md"]
 
 
-def test_a_file_that_nobody_polls_is_found_after_a_while(api, monkeypatch):
-    store = api.new_store(file_ids=[api.upload("fruit.md", b"Quince jam.")])
-    monkeypatch.setattr("foundry_emulator.indexing.UNPOLLED_SECONDS", 0)
-    assert api.search(store, "quince") == ["fruit.md"]
-
-
 def test_indexing_can_be_made_to_outlast_a_poll(api, emulator):
     emulator.faults.indexing_latency = 600
     store = api.new_store(file_ids=[api.upload("a.md")])
     assert api.get(store).json()["status"] == "in_progress"
     emulator.faults.indexing_latency = 0
     assert api.get(store).json()["status"] == "completed"
+
+
+@pytest.mark.parametrize("large_ones", [1, 101])
+def test_small_files_do_not_wait_for_large_ones(api, monkeypatch, large_ones):
+    monkeypatch.setattr("foundry_emulator.indexing.BYTES_AT_ONCE", 20)
+    large = [api.upload("large.md", b"Medlar jelly. " * 2) for _ in range(large_ones)]
+    store = api.new_store(file_ids=[api.upload("a.md"), *large, api.upload("b.md")])
+    counts = api.get(store).json()["file_counts"]
+    assert counts["completed"] == 2
+    assert counts["in_progress"] == large_ones
+    assert sorted(api.search(store, "text")) == ["a.md", "b.md"]
+    assert api.search(store, "medlar") == []
+    assert api.get(store).json()["status"] == "completed"
+    assert api.search(store, "medlar")[0] == "large.md"
+
+
+def test_a_small_file_is_indexed_while_a_large_one_is_being_read(api, monkeypatch):
+    is_reading, may_end = threading.Event(), threading.Event()
+
+    def read_slowly(name, data):
+        if name == "large.md":
+            is_reading.set()
+            may_end.wait(30)
+        return extract(name, data)
+
+    monkeypatch.setattr("foundry_emulator.indexing.BYTES_AT_ONCE", 20)
+    monkeypatch.setattr("foundry_emulator.indexing.extract", read_slowly)
+    store = api.new_store(file_ids=[api.upload("large.md", b"Medlar jelly. " * 2)])
+    with ThreadPoolExecutor() as pool:
+        pool.submit(api.get, store)
+        assert is_reading.wait(30)
+        api.post(f"{store}/files", json={"file_id": api.upload("small.md")})
+        counts = api.get(store).json()["file_counts"]
+        may_end.set()
+    assert counts["completed"] == 1
+    assert counts["in_progress"] == 1
+
+
+def test_files_of_any_size_that_nobody_polls_are_found_after_a_while(api, monkeypatch):
+    monkeypatch.setattr("foundry_emulator.indexing.BYTES_AT_ONCE", 20)
+    files = [api.upload("large.md", b"Quince jelly. " * 2), api.upload("small.md", b"Quince jam.")]
+    store = api.new_store(file_ids=files)
+    assert api.search(store, "quince") == []
+    monkeypatch.setattr("foundry_emulator.indexing.UNPOLLED_SECONDS", 0)
+    assert sorted(api.search(store, "quince")) == ["large.md", "small.md"]
 
 
 def test_a_batch_counts_its_own_files(api, emulator):

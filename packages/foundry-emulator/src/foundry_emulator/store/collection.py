@@ -1,6 +1,6 @@
 """JSON objects of one kind and one parent, in order of creation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,13 @@ class Collection:
     def all(self) -> list[Json]:
         """Every object, oldest first."""
         return self._select("ORDER BY seq")
+
+    def oldest_first(self) -> Iterator[Json]:
+        """Every object, read only as far as it is needed."""
+        after = None
+        while objects := self.page(limit=100, order="asc", after=after).objects:
+            yield from objects
+            after = objects[-1]["id"]
 
     def newest(self) -> Json:
         """The last object added, of a collection that is not empty."""
