@@ -2,8 +2,6 @@
 
 import pytest
 
-from foundry_agents import Caller
-
 WAITING = """{"status": "This call has not run. It needs a person's approval."}"""
 
 TOOLS = '''
@@ -236,17 +234,17 @@ def test_what_a_tool_returned_for_one_question_does_not_answer_the_next(project,
     assert "P-71" not in second.text
 
 
-def exchange(id, output, name="ship_order"):
-    call = {"name": name, "arguments": '{"order_id": "A-1"}'}
+def exchange(id, output):
+    call = {"name": "ship_order", "arguments": '{"order_id": "A-1"}'}
     return [
         {"type": "function_call", "call_id": id, **call},
         {"type": "function_call_output", "call_id": id, "output": output},
     ]
 
 
-def reply(api, items, name="ship_order"):
+def reply(api, items):
     parameters = {"type": "object", "properties": {"order_id": {"type": "string"}}}
-    tool = {"type": "function", "name": name, "parameters": parameters}
+    tool = {"type": "function", "name": "ship_order", "parameters": parameters}
     (item,) = api.respond(input=items, tools=[tool]).json()["output"]
     return item.get("arguments") or item["content"][0]["text"]
 
@@ -265,24 +263,3 @@ def test_a_call_that_comes_again_counts_with_its_later_output(api, between):
     ]
     assert reply(api, items) == "(stand-in model) ship_order returned:\n- parcel: P-71"
     assert "approval" not in reply(api, [*items, user("Is the order on its way?")])
-
-
-@pytest.mark.parametrize("verb", ["ship", "get"])
-def test_a_call_that_waits_is_quoted_and_made_again_only_if_it_is_named(api, verb):
-    name = f"{verb}_order"
-    items = [user(f"{verb} order A-1."), *exchange("first", WAITING, name)]
-    for question in ("What about order A-1?", "Is it done yet?"):
-        answer = reply(api, [*items, user(question)], name)
-        assert f"{name} returned:\n- status: This call has not run." in answer
-        assert "held back" not in answer
-    assert reply(api, [*items, user(f"{verb} order B-2.")], name) == '{"order_id":"B-2"}'
-
-
-def test_it_knows_the_note_that_the_runtime_gives_for_a_call_that_waits(billing, agents):
-    entry = "{function: 'tools.billing:delete_invoice', approval: {by: managers}}"
-    billing.agent("junior", f"tools: [{entry}]")
-    bob = Caller("bob")
-    first = agents.ask("junior", "Delete invoice A-1.", caller=bob)
-    second = agents.ask("junior", "Is it done?", conversation=first.conversation_id, caller=bob)
-    assert second.tool_calls == []
-    assert "It is waiting for managers." in second.text

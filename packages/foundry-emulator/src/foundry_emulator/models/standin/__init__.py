@@ -7,7 +7,7 @@ from ...store import dump
 from .. import Piece, Prompt, Refusal
 from .answer import quote
 from .calls import next_step
-from .evidence import NoEvidence, fill
+from .facts import NoEvidence, fill
 from .scene import LABEL, Scene
 
 

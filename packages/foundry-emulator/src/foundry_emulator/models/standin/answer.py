@@ -6,7 +6,7 @@ from typing import Any
 
 from ...language import paragraphs, stems
 from ...store import dump
-from .mentions import names
+from .arguments import mentions
 from .scene import LABEL, Result, Scene
 
 MAX_LINES = 60
@@ -18,7 +18,10 @@ NO_EVIDENCE = (
 
 def quote(scene: Scene, remarks: list[str]) -> str:
     """What this turn's tools returned and the attachments say, then the remarks."""
-    parts = [_quote_result(scene, result) for result in scene.results]
+    parts = [
+        _quote_passage(scene, result.output) if result.role == "search" else _quote_output(result)
+        for result in scene.results
+    ]
     for name, text in scene.documents.items():
         parts.append(f"The attached {name} says:\n{_best_paragraph(scene, text, set())}")
     if scene.images:
@@ -30,13 +33,7 @@ def quote(scene: Scene, remarks: list[str]) -> str:
     return "\n\n".join(parts + remarks) or NO_EVIDENCE
 
 
-def _quote_result(scene: Scene, result: Result) -> str:
-    if result.role == "search":
-        return _quote_passage(scene, result.output)
-    return quote_output(result)
-
-
-def quote_output(result: Result) -> str:
+def _quote_output(result: Result) -> str:
     """What a tool returned, with a line for each value."""
     lines = list(_lines(result.output))
     if len(lines) > MAX_LINES and result.role != "code":  # the program's link comes last
@@ -61,7 +58,8 @@ def _lines(value: Any, label: str = "") -> Iterator[str]:
 
 def _quote_passage(scene: Scene, passages: dict[str, str]) -> str:
     """The best paragraph of the best passage that is about what was asked."""
-    named = [stems(subject) for subject in scene.subjects()] or names(scene.question)
+    names = [one.text for one in mentions(scene.question) if one.kind in ("name", "id")]
+    named = [stems(subject) for subject in scene.subjects() or names]
     topic = stems(scene.question).difference(*named)
     found = {marker: stems(text) for marker, text in passages.items()}
     fitting = [marker for marker in found if any(name <= found[marker] for name in named)]

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from ...language import stems
 from .. import Call, Prompt, Tool
-from .answer import quote_output
 from .arguments import describe_member, fill_arguments
 from .consent import is_delegate, naming_sentence, only_reads
-from .evidence import NoEvidence, fill
-from .facts import key_of
+from .facts import NoEvidence, fill, key_of, members, properties
 from .profile import PROGRAM, is_table
 from .scene import Scene, role_of
-from .schemas import members, properties
 
 ANSWER_TOOL = "final_result"  # some clients take a structured answer as a call to this
 
@@ -28,41 +25,50 @@ class Step:
 def next_step(prompt: Prompt, scene: Scene) -> Step:
     """Each tool that fits the question is called once in a turn."""
     done = {result.tool for result in scene.results}
-    ordinary = [tool for tool in prompt.tools if not role_of(tool) and tool.name != ANSWER_TOOL]
     step = Step()
     for tool in prompt.tools:
         if role_of(tool) and tool.name not in done:
             step.calls += _service_calls(tool, scene, prompt.tool_required)
 
+    ordinary = [tool for tool in prompt.tools if not role_of(tool) and tool.name != ANSWER_TOOL]
     # A `tool_choice` that leaves one tool is the program's way to name it.
     is_chosen = prompt.tool_required and len(prompt.tools) == 1
-    allowed = [tool for tool in ordinary if is_chosen or _is_allowed(tool, scene)]
-    is_forced = prompt.tool_required and not step.calls
-    for tool in _relevant(allowed, scene, is_forced):
-        if tool.name in done:
+    allowed = [tool for tool in ordinary if is_chosen or only_reads(tool) or _is_named(tool, scene)]
+    unused = [tool for tool in allowed if tool.name not in done]
+    for tool in _relevant(allowed, scene, is_forced=prompt.tool_required and not step.calls):
+        if tool not in unused:
             continue
         try:
-            step.calls += _calls(tool, scene)
+            calls = _calls(tool, scene)
         except NoEvidence as error:
+            calls = _calls_to_learn(str(error), unused, scene)
             step.remarks.append(
                 f"I have no evidence for `{error}` of {tool.name}, so I did not call it. "
                 "Ask again, and add a line with that name, a colon and the value."
             )
-            # Another tool may know it: an `employee_id` can come from looking up the employee.
-            wanted = stems(str(error)) - {"id"}
-            for helper in _usable_reads(allowed, scene):
-                if helper.name not in done and wanted & stems(helper.name):
-                    step.calls += [call for call in _calls(helper, scene) if call not in step.calls]
-                    break
+        step.calls += [call for call in calls if call not in step.calls]
+
     held_back = [tool for tool in ordinary if tool not in allowed and tool.name not in done]
     step.remarks += _explain(held_back, scene, is_idle=not done)
-    for tool in prompt.tools:
-        if tool.name == ANSWER_TOOL and tool.name not in done and not step.calls:
-            with suppress(NoEvidence):
-                facts = scene.without_earlier_answers().facts()
-                arguments = fill(tool.parameters, tool.parameters, facts)
-                step.calls.append(Call(tool.name, arguments))
+    if not step.calls and ANSWER_TOOL not in done:
+        step.calls = _answer_as_call(prompt.tools, scene)
     return step
+
+
+def _calls_to_learn(argument: str, tools: list[Tool], scene: Scene) -> list[Call]:
+    """An `employee_id` can come from the tool that looks up an employee."""
+    wanted = stems(argument) - {"id"}
+    helpers = [tool for tool in _usable_reads(tools, scene) if wanted & stems(tool.name)]
+    return _calls(helpers[0], scene) if helpers else []
+
+
+def _answer_as_call(tools: list[Tool], scene: Scene) -> list[Call]:
+    for tool in tools:
+        if tool.name == ANSWER_TOOL:
+            facts = scene.without_earlier_answers().facts()
+            with suppress(NoEvidence):
+                return [Call(tool.name, fill(tool.parameters, tool.parameters, facts))]
+    return []
 
 
 def _service_calls(tool: Tool, scene: Scene, is_required: bool) -> list[Call]:
@@ -73,11 +79,6 @@ def _service_calls(tool: Tool, scene: Scene, is_required: bool) -> list[Call]:
     return []
 
 
-def _is_allowed(tool: Tool, scene: Scene) -> bool:
-    is_waiting = any(result.tool == tool.name for result in scene.waiting)
-    return (only_reads(tool) and not is_waiting) or _is_named(tool, scene)
-
-
 def _is_named(tool: Tool, scene: Scene) -> bool:
     return naming_sentence(tool, scene.question) is not None
 
@@ -85,19 +86,15 @@ def _is_named(tool: Tool, scene: Scene) -> bool:
 def _explain(held_back: list[Tool], scene: Scene, is_idle: bool) -> list[str]:
     """Name what the question touches on or, if nothing was called, all that was held back."""
     asked = stems(scene.question)
-    touched = [tool for tool in held_back if asked & stems(tool.name)]
-    if is_idle and not touched:
-        touched = held_back
-    names = [tool.name for tool in touched]
-    waiting = [result for result in scene.waiting if result.tool in names]
-    remarks = [quote_output(result) for result in waiting]
-    unnamed = [name for name in names if all(result.tool != name for result in waiting)]
-    if unnamed:
-        remarks.append(
-            f"I held back {', '.join(unnamed)}. I call only what I know to read, "
-            f'or what you name, as in "Run {unnamed[0]}".'
-        )
-    return remarks
+    names = [tool.name for tool in held_back if asked & stems(tool.name)]
+    if is_idle and not names:
+        names = [tool.name for tool in held_back]
+    if not names:
+        return []
+    return [
+        f"I held back {', '.join(names)}. I call only what I know to read, "
+        f'or what you name, as in "Run {names[0]}".'
+    ]
 
 
 def _relevant(tools: list[Tool], scene: Scene, is_forced: bool) -> list[Tool]:
@@ -112,13 +109,13 @@ def _relevant(tools: list[Tool], scene: Scene, is_forced: bool) -> list[Tool]:
         wanted -= _vocabulary(tool, scene.instructions)
     if picked:
         return picked
-    for context in (*scene.questions[:3], scene.instructions):
+    for context in (*scene.recent_questions, scene.instructions):
         tool = _best(tools, stems(context), scene)
         if tool:
             return [tool]
     if is_forced or len(tools) == 1:
         return tools[:1]
-    usable = _usable_reads(tools, scene)
+    usable = _usable_reads(tools, scene)  # "Who is Maria?" has no tool's words, but an argument
     return usable if len(usable) == 1 else []
 
 
@@ -137,10 +134,10 @@ def _best(tools: list[Tool], wanted: set[str], scene: Scene) -> Tool | None:
 def _calls(tool: Tool, scene: Scene) -> list[Call]:
     if is_delegate(tool):
         return [Call(tool.name, {"question": scene.question})]
-    careful = not only_reads(tool)
-    if careful:
+    may_change = not only_reads(tool)
+    if may_change:
         scene = _without_other_values(tool, scene)
-    return [Call(tool.name, arguments) for arguments in fill_arguments(tool, scene, careful)]
+    return [Call(tool.name, arguments) for arguments in fill_arguments(tool, scene, may_change)]
 
 
 def _without_other_values(tool: Tool, scene: Scene) -> Scene:
@@ -172,5 +169,7 @@ def _vocabulary(tool: Tool, instructions: str) -> set[str]:
     texts = [tool.name, tool.description]
     for name, schema in properties(tool.parameters).items():
         texts += [name, str(schema.get("description", ""))]
-        texts += [describe_member(member, instructions) for member in members(schema)]
+        texts += [
+            describe_member(member, instructions) for member in members(schema, tool.parameters)
+        ]
     return stems(" ".join(texts))

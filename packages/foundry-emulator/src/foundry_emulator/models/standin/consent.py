@@ -6,9 +6,8 @@ import re
 
 from ...language import STOP_WORDS, stem, words
 from .. import Tool
-from .mentions import MAX_QUESTION
-from .scene import role_of
-from .schemas import properties
+from .facts import properties
+from .scene import MAX_QUESTION, role_of
 
 # These are never nouns, so they also count after a prefix, as in `crm_get_user`.
 PURE_READS = {"get", "fetch", "find", "describe", "calculate"}
@@ -78,12 +77,13 @@ def _names(tool: Tool, said: list[str]) -> bool:
         return True
     name = _name_words(tool)
     # The verb may follow a prefix, as in `desk_create_ticket`, or come last, as in `order_cancel`.
-    verbs = {*name[:1], *WRITES.intersection(name[:2]), _described_verb(tool)}.intersection(name)
+    verbs = {*(WRITES.intersection(name[:2]) or name[:1]), _described_verb(tool)}.intersection(name)
     if not said or said[0] not in verbs:
         return False
     position = name.index(said[0])
     rest = set(name[position + 1 :] or name[:position]) - STOP_WORDS
-    return set(map(stem, rest)) <= set(map(stem, said))
+    # Not by their stems, or "Parcel P-1 shipped" would name `parcel_ship`.
+    return {word.removesuffix("s") for word in rest} <= {word.removesuffix("s") for word in said}
 
 
 def _name_words(tool: Tool) -> list[str]:

@@ -1,7 +1,6 @@
 """A conversation as the stand-in sees it."""
 
 import json
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,8 +13,9 @@ from .facts import Evidence, decode, facts_in
 
 LABEL = "(stand-in model)"
 MAX_EARLIER_MESSAGES = 20
+MAX_EARLIER_QUESTIONS = 3
+MAX_QUESTION = 4000
 MAX_SUBJECT = 60
-WAITS = re.compile(r"call has not run\b.*\bapproval")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,6 @@ class Scene:
     questions: list[str] = field(default_factory=list)  # the user's among them
     notes: list[str] = field(default_factory=list)  # what other agents added to the question
     results: list[Result] = field(default_factory=list)  # of this turn, in their order
-    waiting: list[Result] = field(default_factory=list)  # of any turn's calls that await approval
     documents: dict[str, str] = field(default_factory=dict)  # attached PDFs' texts, by name
     images: int = 0  # attached to the question
 
@@ -48,7 +47,6 @@ class Scene:
         roles = {tool.name: role_of(tool) for tool in prompt.tools}
         call: Json = {}
         latest: dict[tuple[str, str], Result] = {}  # of each call since the question
-        waiting: dict[tuple[str, str], Result] = {}
         for message in prompt.messages:
             if message.get("tool_calls"):
                 call = message["tool_calls"][0]["function"]
@@ -59,16 +57,12 @@ class Scene:
                 # A call that waited for approval comes again, with its real output.
                 latest[name, arguments] = Result(name, roles.get(name), read(message["content"]))
                 scene.results = list(latest.values())
-                waiting.pop((name, arguments), None)
-                if WAITS.search(message["content"]):
-                    waiting[name, arguments] = latest[name, arguments]
             elif message["role"] == "user":
                 scene._begin_turn(message["content"])
                 latest = {}
             else:
                 scene.notes.insert(0, message["content"])
                 scene.results = []
-        scene.waiting = list(waiting.values())
         return scene
 
     def _begin_turn(self, content: str | list[Json]) -> None:
@@ -84,6 +78,11 @@ class Scene:
             if part["type"] == "text":
                 name, _, text = part["text"].removeprefix(ATTACHED).partition(":\n")
                 self.documents[name] = text
+
+    @property
+    def recent_questions(self) -> list[str]:
+        """Those that a follow-up such as "And tomorrow?" may lean on."""
+        return self.questions[:MAX_EARLIER_QUESTIONS]
 
     def without_earlier_answers(self) -> Self:
         """What a tool returned for another question is no answer to this one."""
