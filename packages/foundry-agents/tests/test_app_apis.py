@@ -303,6 +303,7 @@ def test_a_body_whose_field_is_also_a_parameter_is_one_argument(project):
         ("called_by: app, auth: {}", "write `caller`"),
         ("called_by: app, auth: {scope: }", "write `caller`"),
         ("called_by: app, auth: caller, headers: {authorization: x}", "`headers` may not"),
+        ("called_by: app, headers: {X-Version: 1.10}", "put quotes around"),
         ("called_by: app, auth: caller", "say with `server:`"),
         ("called_by: app, auth: caller, server: 'http://shop.test'", "plain HTTP"),
         ("called_by: app, server: 'https://shop.test'", "needs a key or a token"),

@@ -25,7 +25,7 @@ def clock(monkeypatch):
     monkeypatch.setitem(sys.modules, module.__name__, module)
     exec(code, vars(module))
     monkeypatch.setitem(KINDS, "clock", module.ClockTool)
-    TOOLS.append(module.ClockTool)
+    TOOLS.insert(-1, module.ClockTool)
     yield
     TOOLS.remove(module.ClockTool)
 

@@ -107,6 +107,17 @@ def test_an_argument_cannot_change_the_host_or_climb(value):
         assert (url.host, prefix, unquote(last)) == ("shop.test", "/v1/items", value)
 
 
+def test_a_raw_tool_does_not_claim_the_calls_of_an_api(project, agents, api):
+    project.write("api.json", document(ITEM))
+    shop = f"{{openapi: api.json, server: '{api.url}'}}"
+    project.agent("buyer", f"tools: [{shop}, raw: {{type: web_search}}]")
+    agents.script(Call("shop_getItem", {"id": "7"}), "Done.")
+    result = agents.ask("buyer", "Go")
+    (call,) = result.tool_calls
+    assert (call.kind, call.output) == ("openapi", {"ok": True})
+    assert not result.may_have_changed
+
+
 def test_a_header_cannot_be_split(project, agents, api):
     define(project, document({"/a": {"get": operation("get", ("X-A", "header"))}}), server=api.url)
     agents.script(Call("shop_get", {"X-A": "a\r\nX-B: b"}))

@@ -129,7 +129,7 @@ async def test_a_rule_has_a_time_limit(shop, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rule", "fault"),
+    ("rule", "said"),
     [
         ("{when: 'orders:misspelt'}", "Did you mean 'amount'?"),
         ("{when: 'orders:mistyped'}", "another type than order"),
@@ -145,11 +145,11 @@ async def test_a_rule_has_a_time_limit(shop, monkeypatch):
         ("", "'always' or 'never'"),
     ],
 )
-def test_check_finds_a_rule_that_cannot_work(shop, rule, fault):
+def test_check_finds_a_rule_that_cannot_work(shop, rule, said):
     buyer(shop, rule)
     shown = " ".join(shop.cli("check", status=2).output.split())
     assert "buyer.agent.md:2" in shown
-    assert fault in shown
+    assert said in shown
 
 
 async def test_a_rule_for_an_mcp_server(shop):

@@ -149,11 +149,10 @@ def _refuse_written_key(header: str, value: str, names: SecretNames) -> None:
     name = header.upper().replace("-", "_")
     if not names.not_secrets.isdisjoint([name, header.upper()]):
         return
+    is_named = names.is_secret(name) or header.upper() in names.secrets
     defaults = re.findall(r":-([^}]+)\}", value)
     for written in defaults if VARIABLE.search(value) else [value]:
-        as_setting = {name: written}
-        is_named = names.is_secret(name) or header.upper() in names.secrets
-        if is_named or find_secrets(as_setting, as_setting, names):
+        if is_named or find_secrets({name: written}, {name: written}, names):
             raise ValueError(
                 f"a release would store the header {header}. Use a $SETTING with no default for "
                 "it. If it is no secret, list it in `not-secrets` under [tool.foundry]."

@@ -1,4 +1,4 @@
-"""What a kind of tool is. A kind overrides only the parts that it needs."""
+"""What a kind of tool is, and what it can draw on."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -117,7 +117,11 @@ class Resources(Protocol):
 
 
 class Tool:
-    """One entry under `tools:`, loaded and checked. It holds nothing live."""
+    """One entry under `tools:`, loaded and checked. It holds nothing live.
+
+    A kind needs `kind`, `Entry` and `load`, and then either `functions`, or else `definitions`,
+    `read` and `names`. The rest is for the few kinds that need it.
+    """
 
     kind: ClassVar[str]  # its key in the front matter
     Entry: ClassVar[type[StrictModel]]  # the keys of its entry
@@ -153,22 +157,48 @@ class Tool:
         """
         return None
 
-    def functions(self) -> Sequence[LocalTool]:
-        """What runs in this process and is known offline."""
-        return ()
-
-    @asynccontextmanager
-    async def open(self, open_context: OpenContext) -> AsyncIterator[Sequence[LocalTool]]:
-        """What runs in this process and is known only to a server."""
-        yield ()
-
     def names(self) -> list[str]:
         """The names of its calls, as far as they are known offline."""
         return [function.name for function in self.functions()]
 
+    # For a tool that runs in this process
+
+    def functions(self) -> Sequence[LocalTool]:
+        """Its functions that are known offline."""
+        return ()
+
+    @asynccontextmanager
+    async def open(self, open_context: OpenContext) -> AsyncIterator[Sequence[LocalTool]]:
+        """Its functions that only a server knows."""
+        yield ()
+
     def instructions(self) -> str:
         """What it adds to the agent's instructions."""
         return ""
+
+    # For a tool that Foundry runs
+
+    async def definitions(self, resources: Resources) -> list[Json]:
+        """What Foundry is told of it."""
+        return []
+
+    def read(self, item: Json, done: bool) -> CallUpdate | None:
+        """What an item of a stream says about its calls. None if the item is not its own."""
+        return None
+
+    def may_change(self) -> bool:
+        """Whether its calls may change something, so that none is ever retried."""
+        return False
+
+    def folders(self) -> Sequence[Folder]:
+        """What has to be uploaded for it."""
+        return ()
+
+    def attachment_slots(self) -> Sequence[str]:
+        """The structured inputs of its definition that each take an attached table's id."""
+        return ()
+
+    # For telling the user what is wrong
 
     def notes(self) -> list[str]:
         """What `agents check` should say about it, such as what was left out."""
@@ -180,26 +210,6 @@ class Tool:
     def urls(self, settings: Settings, on_azure: bool) -> list[str]:
         """The user's APIs, to probe when a call fails."""
         return []
-
-    def folders(self) -> Sequence[Folder]:
-        """What has to be uploaded for it."""
-        return ()
-
-    def attachment_slots(self) -> Sequence[str]:
-        """The structured inputs of its definition that each take an attached table's id."""
-        return ()
-
-    async def definitions(self, resources: Resources) -> list[Json]:
-        """The tools that Foundry runs for it."""
-        return []
-
-    def read(self, item: Json, done: bool) -> CallUpdate | None:
-        """What an item of a stream says about its calls. None if the item is not its own."""
-        return None
-
-    def may_change(self) -> bool:
-        """Whether what Foundry runs for it may change something."""
-        return False
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,13 @@ class OpenApiEntry(StrictModel):
             return given
         raise ValueError("write `caller`, or {scope: ...} for the app's own identity")
 
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _no_decimals(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any(isinstance(value, float) for value in given.values()):
+            raise ValueError("put quotes around a decimal, or 1.10 would be sent as 1.1")
+        return given
+
     @model_validator(mode="after")
     def _fits_who_calls(self) -> Self:
         for key in APP_KEYS:

@@ -54,6 +54,8 @@ class RawTool(Tool):
     def read(self, item: Json, done: bool) -> CallUpdate | None:
         if item["type"] == "mcp_list_tools":
             return None
+        if item["type"].startswith("openapi_call") and not done:  # it may be an `openapi` tool's
+            return None
         id = item.get("call_id") or item["id"]
         name = item.get("name") or item["type"].removesuffix("_output").removesuffix("_call")
         if not done:
