@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 from xml.etree import ElementTree
 
@@ -12,10 +13,11 @@ import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
-from foundry_agents.evals.comparison import Score, p_value
+from foundry_agents.evals.evaluation import Score, p_value
 from foundry_emulator import Call, Refusal
-from support.projects import AGENTS
+from support.projects import AGENTS, REPO
 
+SMOKE_TEST = [sys.executable, str(REPO / "scripts/smoke_test.py")]
 PASS = {"reason": "It says so.", "verdict": "pass"}
 FAIL = {"reason": "It says nine.", "verdict": "fail"}
 MARKUP = "</pre><script>alert(1)</script> ``![x](http://x.example/a) @team | \x07"
@@ -60,12 +62,19 @@ def test_a_rate_may_be_a_percentage(desk):
         assert "0.8 or as 80%" in desk.cli("eval", "--min-pass-rate", wrong, status=2).stderr
 
 
-@pytest.mark.parametrize("flag", ["--junit", "--markdown", "--html", "--rows"])
-def test_a_report_replaces_only_a_report(desk, flag):
-    questions = '{"question": "When do we open?", "contains": "7:45"}'
-    desk.write("mine.jsonl", questions)
-    assert "not such a report" in desk.cli("eval", flag, "mine.jsonl", status=2).stderr
-    assert desk.read("mine.jsonl") == questions
+@pytest.mark.parametrize(
+    ("flag", "mine"),
+    [
+        ("--junit", '<?xml version="1.0"?>\n<prices/>'),
+        ("--markdown", '{"question": "When do we open?", "contains": "7:45"}'),
+        ("--html", '<!doctype html>\n<html lang="en"><head><title>Our hours</title>'),
+    ],
+    ids=["junit", "markdown", "html"],
+)
+def test_a_report_replaces_only_a_report(desk, flag, mine):
+    desk.write("mine", mine)
+    assert "not such a report" in desk.cli("eval", flag, "mine", status=2).stderr
+    assert desk.read("mine") == mine
     desk.write("report", "")  # as GitHub makes its summary
     desk.cli("eval", flag, "report")
     desk.cli("eval", flag, "report", "--nonesuch", status=2)
@@ -235,7 +244,7 @@ def test_answers_stay_text_and_secrets_stay_out(desk, agents):
     row = {"name": MARKUP, "question": f"{MARKUP} {secret}", "contains": "x1", "expected": secret}
     desk.write("evals/a.jsonl", json.dumps(row))
     agents.script(f"{MARKUP} {secret}", FAIL | {"reason": f"{MARKUP} {secret}"})
-    files = {"junit": "r.xml", "markdown": "r.md", "html": "r.html", "rows": "r.jsonl"}
+    files = {"junit": "r.xml", "markdown": "r.md", "html": "r.html"}
     shown = desk.cli("eval", "--json", *(f"--{flag}={name}" for flag, name in files.items()))
     assert secret not in shown.output + "".join(map(desk.read, files.values()))
 
@@ -247,9 +256,6 @@ def test_answers_stay_text_and_secrets_stay_out(desk, agents):
     assert summary.select("script, img, a") == []
     assert "@team" in summary.code.text
     assert "<script>" in ElementTree.parse(desk.root / "r.xml").find("*/failure").get("message")
-    (row,) = map(json.loads, desk.read("r.jsonl").splitlines())
-    assert row.keys() >= {"query", "response", "ground_truth", "context"}
-    assert row["response"].startswith(MARKUP)
 
 
 class StuckOnParking:
@@ -268,9 +274,16 @@ class StuckOnParking:
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
-def test_ctrl_c_keeps_what_is_done(desk, agents):
+@pytest.mark.parametrize("program", [[*AGENTS, "eval"], SMOKE_TEST], ids=["eval", "smoke_test"])
+def test_ctrl_c_keeps_what_is_done(desk, agents, program):
+    asked = {"agent": "desk", "expect": {"answer": "7:45"}}
+    desk.write(
+        "checks/a.yaml", [asked | {"name": q, "ask": q} for q in ("Open", "Shut", "Parking")]
+    )
     agents.emulator.model = StuckOnParking()
-    command = [*AGENTS, "eval", "--jobs", "1", "--json", "--html", "r.html"]
+    command = [*program, "--jobs", "1", "--json", "--junit", "j.xml"]
+    if "eval" in program:
+        command += ["--html", "r.html"]
     with subprocess.Popen(
         command,
         cwd=desk.root,
@@ -283,6 +296,9 @@ def test_ctrl_c_keeps_what_is_done(desk, agents):
         process.send_signal(signal.SIGINT)
         report = json.loads(process.communicate()[0])
     assert process.returncode == 130
-    assert statuses(report) == ["passed", "passed", "not_run"]
-    assert report["interrupted"]
-    assert "interrupted" in desk.read("r.html")
+    cases = report.get("checks") or report["cases"]
+    assert [case["status"] for case in cases] == ["passed", "passed", "not_run"]
+    assert 'type="not_run"' in desk.read("j.xml")
+    if "eval" in program:
+        assert report["interrupted"]
+        assert "interrupted" in desk.read("r.html")

@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from foundry_agents.checks.pace import Pace
 from foundry_agents.client.connection import Connection
-from foundry_agents.events import Retry, ignore
 from foundry_emulator import Call, Emulator
+from foundry_emulator.errors import ApiError
 from support.servers import closed_port_url
 
 FIRST_EIGHT = [
@@ -226,22 +225,29 @@ def test_cases_run_side_by_side(project, wired, agents, command, folder):
     assert [(r["name"], r["status"]) for r in results] == [(f"c{n}", "passed") for n in range(16)]
 
 
-@pytest.mark.anyio
-@pytest.mark.parametrize(("throttled", "later_peak"), [(True, 1), (False, 8)])
-async def test_throttling_slows_the_pace(throttled, later_peak):
-    pace = Pace(8)
-    hear = pace.watching(ignore)
-    running = set()
-    seen = []
+class Busy:
+    """A model that throttles the first question, and meanwhile answers any other."""
 
-    async def job():
-        running.add(asyncio.current_task())
-        seen.append(len(running))
-        hear(Retry(text="again", throttled=throttled))
-        await asyncio.sleep(0)
-        running.remove(asyncio.current_task())
+    def __init__(self):
+        self.asked = []
 
-    await pace.run([job] * 80)
-    assert len(seen) == 80
-    assert max(seen[:8]) == 8
-    assert max(seen[-20:]) == later_peak
+    def name(self, deployment):
+        return "busy"
+
+    async def respond(self, prompt):
+        self.asked.append(prompt.messages[-1]["content"])
+        if len(self.asked) == 1:
+            raise ApiError(429, "rate_limit_exceeded", "Slow down.")
+        yield "Met."
+
+
+def test_no_case_starts_while_another_waits_out_throttling(project, wired, agents, monkeypatch):
+    monkeypatch.setattr("foundry_agents.client.retries.THROTTLE_PAUSES", [0.4])
+    project.agent("a")
+    case = {"agent": "a", "expect": {"answer": "met"}}
+    project.write("checks/a.yaml", [case | {"name": f"c{n}", "ask": f"q{n}"} for n in range(6)])
+    model = agents.emulator.model = Busy()
+    project.cli("smoke_test", "--jobs", "2")
+    throttled, *later = model.asked
+    # One other case had begun, and a second may have before the news came.
+    assert later.index(throttled) <= 2

@@ -67,6 +67,11 @@ class Recorder:
             self.counts[self._save(model, attempt)] += 1
         return attempt
 
+    @property
+    def is_out_of_date(self) -> bool:
+        """Whether some case is left with no recording that fits it."""
+        return self.counts["missed"] + self.counts["not recorded"] > 0
+
     def summary(self) -> str:
         """What became of the files."""
         counts = ", ".join(f"{count:,} {what}" for what, count in sorted(self.counts.items()))

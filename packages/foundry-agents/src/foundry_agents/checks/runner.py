@@ -2,15 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 from ..client.sdk_errors import translated
+from ..concurrency import for_each
 from ..errors import FoundryError, NotSetUpError, ProjectError, RunError, UnsetSettingError
-from ..events import AgentFinished, AgentStarted, Event, Listener, TextDelta, ToolStarted, ignore
+from ..events import (
+    AgentFinished,
+    AgentStarted,
+    Event,
+    Listener,
+    Retry,
+    TextDelta,
+    ToolStarted,
+    ignore,
+)
 from ..hints import hint
 from ..parsing.files import inside
 from ..releases.resolver import Resolver
@@ -20,9 +31,8 @@ from ..settings import JUDGE_MODEL
 from .cases import Case, Criteria, Person, Turn
 from .expectations import Evidence, Miss, find_misses, find_misses_at_wait
 from .judge import grade
-from .outcomes import AnsweredTurn, Attempt, Check, Side, Status, summarize, worst
-from .pace import Pace
-from .recordings import file_of_case
+from .outcomes import AnsweredTurn, Attempt, CaseResult, Report, Status, worst
+from .recordings import Kind, file_of_case
 from .tool_names import misnamed_not_calls
 
 if TYPE_CHECKING:  # a run on Azure needs no emulator
@@ -32,8 +42,9 @@ if TYPE_CHECKING:  # a run on Azure needs no emulator
 
 MAX_DECISIONS = 10  # in one turn; a model may ask again for a call that was denied
 CLEAN_UP_SECONDS = 15
+CALL_KEYS = ("name", "arguments", "output", "failed", "denied")  # what reports and the judge see
 # A run that fails in one of these ways gave a wrong answer. Any other failure is the service's.
-AGENT_FAULTS = {
+WRONG_ANSWERS = {
     "content_filter",
     "context_length_exceeded",
     "empty_answer",
@@ -49,59 +60,80 @@ JUDGE_HINT = f"Judging needs a real model. {JUDGE_MODEL} names its deployment."
 
 @dataclass(frozen=True)
 class CaseRunner:
-    """Runs each case `repeat` times, with up to `jobs` runs at once."""
+    """Runs up to `jobs` cases at once, each `repeat` times in a row."""
 
-    cases: list[Case]
-    repeat: int
-    jobs: int
-    listener: Listener
-    on_done: Callable[[str], None]  # gets the case's name after each run
+    kind: Kind
+    repeat: int = 1
+    jobs: int = 1
     recorder: "Recorder | None" = None
+    listener: Listener = ignore
+    on_done: Callable[[str], None] | None = None  # gets the case's name after each run
+    # For each run that has been throttled, a future that is done when that run is.
+    _throttled: set[asyncio.Future[None]] = field(default_factory=set, init=False)
 
-    async def check(self, foundry: Foundry) -> list[Check]:
-        """Run the cases as checks. The runs of one case follow each other."""
-        side = Side("", foundry)
-        await self._start(side)
-        pace = Pace(self.jobs)
-        runs = range(self.repeat)
-        await pace.run(partial(self._run, pace, side, case, runs) for case in self.cases)
-        return [_as_check(check) for check in side.checks]
-
-    async def measure(self, sides: list[Side]) -> None:
-        """Fill in each side's attempts. Ctrl-C ends the work, and leaves the rest as `not_run`."""
+    async def run(self, sides: list[Foundry], cases: list[Case]) -> list[Report]:
+        """A report for each side. Ctrl-C ends the work, and leaves the rest as `not_run`."""
         for side in sides:
-            await self._start(side)
-        pace = Pace(self.jobs)
-        agents = dict.fromkeys(name for case in self.cases for name in case.agents)
-        uploads = (partial(self._upload, side.foundry, name) for side in sides for name in agents)
-        # The sides alternate, so that both meet the same load and an interrupted run compares.
-        runs = (
-            partial(self._run, pace, side, case, [number])
-            for number in range(self.repeat)
-            for case in self.cases
+            # Stop before any case is paid for. The private emulator would serve the working copy.
+            if side.released and not await side.releases.history():
+                raise RunError("not_released", "There is no release to test.")
+        reports = [
+            Report(_label(side), side.connection.target, [self.start(side, case) for case in cases])
             for side in sides
-        )
+        ]
+        # The sides alternate, so that both meet the same load and an interrupted run compares.
+        work = [
+            (side, case, report.cases[number])
+            for number, case in enumerate(cases)
+            for side, report in zip(sides, reports, strict=True)
+        ]
         try:
-            await pace.run(uploads)
-            await pace.run(runs)
+            if self.kind == "evals":
+                agents = dict.fromkeys(name for case in cases for name in case.agents)
+                await for_each(product(sides, agents), lambda job: self._upload(*job), self.jobs)
+            await for_each(work, lambda job: self.fill_in(*job), self.jobs)
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if task:
                 task.uncancel()  # the connections still have to close
+        return reports
 
-    async def _start(self, side: Side) -> None:
-        # Stop before any case is paid for. The private emulator would even serve the working copy.
-        if side.foundry.released and not await side.foundry.releases.history():
-            raise RunError("not_released", "There is no release to test.")
-        side.attempts = {case.name: [Attempt() for _ in range(self.repeat)] for case in self.cases}
+    def start(self, foundry: Foundry, case: Case) -> CaseResult:
+        """The result of a case none of whose runs has been made."""
+        foundry.passages |= case.needs_passages
+        mask = foundry.settings.masker.text
+        attempts = [Attempt() for _ in range(self.repeat)]
+        return CaseResult(mask(case.name), mask(case.all_turns[0].ask), attempts)
 
-    async def _run(self, pace: Pace, side: Side, case: Case, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            attempt = await _attempt(
-                side.foundry, case, pace.watching(self.listener), self.recorder
-            )
-            side.attempts[case.name][number] = attempt
-            self.on_done(side.foundry.settings.masker.text(case.name))
+    async def fill_in(self, foundry: Foundry, case: Case, result: CaseResult) -> None:
+        """Make a case's runs one after another, since its tools may change what it looks at."""
+        for number in range(self.repeat):
+            async with self._yielding_to_throttled() as listener:
+                run = _CaseRun(foundry, case, listener).run
+                attempt = await (self.recorder.run(foundry, case, run) if self.recorder else run())
+            if self.kind == "checks" and attempt.status == "error":
+                attempt.status = "failed"  # a check proves wiring, and the service is part of it
+            result.attempts[number] = attempt
+            if self.on_done:
+                self.on_done(result.name)
+
+    @asynccontextmanager
+    async def _yielding_to_throttled(self) -> AsyncIterator[Listener]:
+        """Start once no run is throttled. New runs would take the quota that those wait for."""
+        while self._throttled:
+            await asyncio.wait(self._throttled)
+        done = asyncio.get_running_loop().create_future()
+
+        def hear(event: Event) -> object:
+            if isinstance(event, Retry) and event.throttled:
+                self._throttled.add(done)
+            return self.listener(event)
+
+        try:
+            yield hear
+        finally:
+            self._throttled.discard(done)
+            done.set_result(None)
 
     async def _upload(self, foundry: Foundry, name: str) -> None:
         """Upload what an agent needs before any clock starts, or its side would seem the slower."""
@@ -114,36 +146,25 @@ class CaseRunner:
                 await resolver.serve(name, toolbox, self.listener)
 
 
-async def run_case(foundry: Foundry, case: Case, replay_on: "Emulator | None" = None) -> Check:
+async def run_case(foundry: Foundry, case: Case, replay_on: "Emulator | None" = None) -> CaseResult:
     """Run one case as a check. A project's own tests call this.
 
     Given the emulator behind `foundry`, a case that has a recording is replayed.
     """
-    foundry.passages |= case.needs_passages
     recorder = None
     file = file_of_case(foundry.project.root, "checks", case, foundry.settings.masker)
     if replay_on and file.path.exists():
         from .recorder import Recorder
 
         recorder = Recorder("checks", records=False, emulator=replay_on)
-    attempt = await _attempt(foundry, case, ignore, recorder)
-    return _as_check(summarize(foundry.settings.masker.text(case.name), [attempt]))
+    runner = CaseRunner("checks", recorder=recorder)
+    result = runner.start(foundry, case)
+    await runner.fill_in(foundry, case, result)
+    return result
 
 
-async def _attempt(
-    foundry: Foundry, case: Case, listener: Listener, recorder: "Recorder | None"
-) -> Attempt:
-    run = _CaseRun(foundry, case, listener).run
-    if recorder:
-        return await recorder.run(foundry, case, run)
-    return await run()
-
-
-def _as_check(check: Check) -> Check:
-    """A check proves wiring, so an error of the service fails it too."""
-    if check.status == "error":
-        return replace(check, status="failed")
-    return check
+def _label(side: Foundry) -> str:
+    return side.model or ("released" if side.released else "working copy")
 
 
 def _member_who_may_decide(pending: list[PendingCall]) -> Caller | None:
@@ -192,15 +213,14 @@ class _CaseRun:
         outcomes = await self._converse(turn)
         evidence = Evidence(outcomes, self._foundry.settings.masker, list(self._streamed.values()))
         self._attempt.seconds = round(self._attempt.seconds + time.perf_counter() - started, 3)
-        self._count(evidence)
-        self._attempt.turns.append(AnsweredTurn.of(turn.ask, evidence))
+        self._keep(turn, evidence)
 
         if evidence.last.status == "needs_approval" and self._withholds_approval(turn):
             self._stop_at_wait(turn, evidence)
             return
         error = evidence.last.last_error
         status: Status = "failed"
-        if error and error.code not in (*AGENT_FAULTS, turn.expect.error):
+        if error and error.code not in (*WRONG_ANSWERS, turn.expect.error):
             status = "error"
             self._raise_if_not_set_up(error.code)
         for miss in find_misses(turn, evidence):
@@ -266,22 +286,13 @@ class _CaseRun:
             paths = [inside(self._foundry.project.root, path) for path in turn.attach]
         except ValueError as error:
             raise ProjectError(f"{self._case.place}: {error}") from None
+        ask: Callable[..., Awaitable[Outcome]]
         if self._case.agent:
-            return await self._foundry.ask(
-                self._case.agent,
-                turn.ask,
-                conversation=self._conversation,
-                caller=caller,
-                attach=paths,
-                on_event=self._hear,
-            )
-        return await self._foundry.pipeline(
-            turn.ask,
-            self._case.pipeline,
-            conversation=self._conversation,
-            caller=caller,
-            attach=paths,
-            on_event=self._hear,
+            ask = partial(self._foundry.ask, self._case.agent, turn.ask)
+        else:
+            ask = partial(self._foundry.pipeline, turn.ask, self._case.pipeline)
+        return await ask(
+            conversation=self._conversation, caller=caller, attach=paths, on_event=self._hear
         )
 
     def _hear(self, event: Event) -> object:
@@ -294,8 +305,12 @@ class _CaseRun:
             self._streamed[event.agent] += "\n"  # what follows is another message
         return self._listener(event)
 
-    def _count(self, evidence: Evidence) -> None:
+    def _keep(self, turn: Turn, evidence: Evidence) -> None:
+        """Add a turn to the attempt. Results come masked, and the question does not."""
         attempt = self._attempt
+        question = evidence.masker.text(turn.ask)
+        calls = [{key: getattr(call, key) for key in CALL_KEYS} for call in evidence.calls]
+        attempt.turns.append(AnsweredTurn(question, evidence.last.text, calls, evidence.cited))
         for step in evidence.steps:
             attempt.tokens += step.usage.total_tokens
             if not step.model:
@@ -319,20 +334,14 @@ class _CaseRun:
             return  # the release lacks the agent, and that stays the cause to report
 
     async def _judge(self, criteria: Criteria) -> None:
-        *earlier, last = self._attempt.turns
-        record = {
-            "earlier_turns": [{"question": t.question, "answer": t.answer} for t in earlier],
-            "question": last.question,
-            "tool_results": [call for turn in self._attempt.turns for call in turn.calls],
-            "answer": last.answer,
-        }
+        turns = self._attempt.turns
         try:
-            grades = await grade(self._foundry.connection, criteria, record, self._listener)
+            grades = await grade(self._foundry.connection, criteria, turns, self._listener)
         except RunError as error:
             self._report("error", Miss(f"The judge failed. {error}", hint(error) or JUDGE_HINT))
             return
+        turns[-1].grades.extend(grades)
         for one in grades:
-            last.grades.append(replace(one, reason=self._foundry.settings.masker.text(one.reason)))
             if one.verdict == "fail":
                 self._report("failed", Miss(f"Model-judged ({one.criterion}): {one.reason}", ""))
             elif one.verdict == "not_judged":

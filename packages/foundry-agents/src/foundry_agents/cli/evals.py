@@ -7,26 +7,22 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import ProjectError
-from .base import Command, json_option, local_option, note, print_json, released_option, run, say
-from .reports import (
+from .base import Command, json_option, local_option, note, print_json, run, say
+from .cases import (
+    INTERRUPTED,
     ReportingCommand,
-    foundry_for_recordings,
-    jobs_option,
-    record_option,
-    repeat_option,
-    replay_option,
+    prepare,
     report_option,
+    run_cases,
+    run_options,
     write_report,
 )
 
 if TYPE_CHECKING:
-    from ..checks.outcomes import Side
-    from ..checks.recorder import Recorder
     from ..evals.capture import Captured
-    from ..evals.datasets import DataSets
-    from ..evals.report import Report
+    from ..evals.evaluation import Evaluation
+    from ..session import Foundry
 
-INTERRUPTED = 130
 MOST_SHOWN = 20  # of the cases that did not pass
 
 
@@ -52,22 +48,18 @@ def _rate(text: str) -> float:
     metavar="RATE",
     help="Exit with status 1 below this rate, such as 0.8 or 80%.",
 )
-@repeat_option
-@jobs_option
 @report_option("--junit", "Also write JUnit XML here.")
 @report_option("--markdown", "Also write a summary for a pull request here.")
 @report_option("--html", "Also write a page with every answer here.")
-@report_option("--rows", "Also write JSON Lines for Foundry's cloud evaluation here.")
-@record_option
-@replay_option
-@released_option
-@local_option
-@json_option
+@run_options
 def evaluate(
     files: tuple[Path, ...],
     agent: str | None,
     against: str | None,
     min_pass_rate: float | None,
+    junit: Path | None,
+    markdown: Path | None,
+    html: Path | None,
     repeat: int,
     jobs: int,
     record: bool,
@@ -75,7 +67,6 @@ def evaluate(
     released: bool,
     local: bool,
     as_json: bool,
-    **reports: Path | None,
 ) -> bool:
     """Measure the quality of answers, on the cases in evals/ or in the files given.
 
@@ -85,150 +76,121 @@ def evaluate(
     agents eval faq.xlsx --agent helpdesk --min-pass-rate 0.9
     agents eval --replay
     """
-    from ..checks.outcomes import Side
     from ..evals.datasets import load_data_sets
+    from ..evals.evaluation import Evaluation
 
-    recorder = None
-    if record or replay:
-        recorder = _recorder(record, agent, against, released)
-        foundry = foundry_for_recordings(
-            record=record, replay=replay, repeat=repeat, local=local, released=released
-        )
-        sides = [Side(_label(released), foundry)]
-    else:
-        sides = _sides(against, released, local)
-    data = load_data_sets(sides[0].foundry.project, files, agent)
-    report = run(_run(sides, data, repeat, jobs, recorder))
+    if against and (record or replay):
+        raise ProjectError("A case has one recording, so there is nothing to hold it --against.")
+    foundry, recorder = prepare(
+        "evals",
+        record=record,
+        replay=replay,
+        repeat=repeat,
+        local=local,
+        released=released,
+        agent=agent,
+    )
+    sides = [foundry]
+    if against:
+        sides.append(_other_side(against, local=local, released=released))
+    data = load_data_sets(foundry.project, files, agent)
+
+    async def measure() -> Evaluation:
+        async with AsyncExitStack() as stack:
+            for side in sides:
+                await stack.enter_async_context(side)
+            reports = await run_cases("evals", sides, data.cases, repeat, jobs, recorder)
+        return Evaluation(reports, data.notes)
+
+    evaluation = run(measure())
     if as_json:
-        print_json(report.to_dict())
+        print_json(evaluation.to_dict())
     else:
-        _show_cases(report)
-        _show_figures(report)
-    _write(report, reports)
+        _show_cases(evaluation)
+        _show_figures(evaluation)
+    _write(evaluation, junit, markdown, html)
     if recorder and record:
         note(recorder.summary())
-    if report.interrupted:
+    if evaluation.interrupted:
         raise click.exceptions.Exit(INTERRUPTED)
-    if recorder and (recorder.counts["missed"] or recorder.counts["not recorded"]):
-        return False  # no pass rate makes up for a recording that is out of date
-    return _is_success(report, min_pass_rate)
+    if recorder and recorder.is_out_of_date:
+        return False  # no pass rate makes up for that
+    return _is_success(evaluation, min_pass_rate)
 
 
-def _recorder(record: bool, agent: str | None, against: str | None, released: bool) -> "Recorder":
-    from ..checks.recorder import Recorder
-
-    if against:
-        raise ProjectError("A case has one recording, so there is nothing to hold it --against.")
-    options = ["--agent", agent] if agent else []
-    if released:
-        options.append("--released")
-    return Recorder("evals", record, options)
-
-
-def _label(released: bool) -> str:
-    return "released" if released else "working copy"
-
-
-def _sides(against: str | None, released: bool, local: bool) -> list["Side"]:
-    from ..checks.outcomes import Side
+def _other_side(against: str, *, local: bool, released: bool) -> "Foundry":
     from ..session import Foundry
 
-    sides = [Side(_label(released), Foundry(local=local, released=released, passages=True))]
-    if against and against.lower() in ("released", "release"):
-        if released:
-            raise ProjectError("With --released, both sides would be the release. Leave it out.")
-        sides.append(Side("released", Foundry(local=local, released=True, passages=True)))
-    elif against:
-        other = Foundry(local=local, released=released, model=against, passages=True)
-        sides.append(Side(against, other))
-    return sides
+    if against.lower() not in ("released", "release"):
+        return Foundry(local=local, released=released, model=against, passages=True)
+    if released:
+        raise ProjectError("With --released, both sides would be the release. Leave it out.")
+    return Foundry(local=local, released=True, passages=True)
 
 
-async def _run(
-    sides: list["Side"], data: "DataSets", repeat: int, jobs: int, recorder: "Recorder | None"
-) -> "Report":
-    from ..checks.runner import CaseRunner
-    from ..evals.report import Report
-    from .display import Counter
-
-    async with AsyncExitStack() as stack:
-        for side in sides:
-            await stack.enter_async_context(side.foundry)
-        counter = stack.enter_context(Counter(len(sides) * len(data.cases) * repeat))
-        runner = CaseRunner(data.cases, repeat, jobs, counter.hear, counter.advance, recorder)
-        await runner.measure(sides)
-        return Report(sides[0].foundry.connection.target, data.cases, sides, repeat, data.notes)
-
-
-def _show_cases(report: "Report") -> None:
-    from ..evals.report import describe
+def _show_cases(evaluation: "Evaluation") -> None:
     from .display import row
 
-    missed = [e for e in report.entries[0] if e.check.status not in ("passed", "not_run")]
-    for entry in missed[:MOST_SHOWN]:
-        title = f"{entry.check.name}: {' '.join(entry.question.split())[:100]}"
-        row(entry.check.status.replace("_", " "), title, entry.check.detail)
+    missed = [one for one in evaluation.measured.cases if one.status not in ("passed", "not_run")]
+    for case in missed[:MOST_SHOWN]:
+        title = f"{case.name}: {' '.join(case.question.split())[:100]}"
+        row(case.status.replace("_", " "), title, case.detail)
     if len(missed) > MOST_SHOWN:
         say(f"{len(missed) - MOST_SHOWN} more did not pass. --html and --json have them all.")
 
-    _show_hints(report)
-    if report.comparison:
-        for change in report.comparison.worse:
-            row("worse", f"{change.name}: {describe(change)}")
-        for change in report.comparison.better:
-            row("better", f"{change.name}: {describe(change)}")
+    _show_hints(evaluation)
+    for heading, changes in evaluation.changes.items():
+        for change in changes:
+            row(heading.lower(), f"{change.name}: {change.describe()}")
 
 
-def _show_hints(report: "Report") -> None:
+def _show_hints(evaluation: "Evaluation") -> None:
     """A wrong answer explains itself, while many cases share the one cause of an error."""
     shown = set()
-    for side, entries in zip(report.sides, report.entries, strict=True):
-        for check in (entry.check for entry in entries):
-            if check.status == "failed" or not check.hint or check.hint in shown:
+    for side in evaluation.sides:
+        for case in side.cases:
+            if case.status == "failed" or not case.hint or case.hint in shown:
                 continue
-            shown.add(check.hint)
-            if side is not report.sides[0]:
-                say(f"{side.label}: {check.detail}")
-            say(f"Hint: {check.hint}")
+            shown.add(case.hint)
+            if side is not evaluation.measured:
+                say(f"{side.label}: {case.detail}")
+            say(f"Hint: {case.hint}")
 
 
-def _show_figures(report: "Report") -> None:
-    rows = report.figures()
+def _show_figures(evaluation: "Evaluation") -> None:
+    rows = evaluation.figures()
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     say()
     for cells in rows:
         say("  ".join(map(str.ljust, cells, widths)).rstrip(), bold=cells[0] == "Pass rate")
     say()
-    for remark in report.remarks():
+    for remark in evaluation.remarks():
         say(remark)
-    for line in report.notes:
+    for line in evaluation.notes:
         say(f"Note: {line}")
 
 
-def _write(report: "Report", paths: dict[str, Path | None]) -> None:
-    from ..checks.junit import as_junit
-    from ..evals.markdown import as_markdown
-    from ..evals.page import as_page
-    from ..evals.report import as_cloud_rows
+def _write(
+    evaluation: "Evaluation", junit: Path | None, markdown: Path | None, html: Path | None
+) -> None:
+    from ..evals.reports import as_markdown, as_page
 
-    forms = {
-        "junit": lambda report: as_junit("eval", report.target, report.sides[0].checks),
-        "markdown": as_markdown,
-        "html": as_page,
-        "rows": as_cloud_rows,
-    }
-    for form, path in paths.items():
-        if path:
-            write_report(path, forms[form](report))
-            note(f"Wrote {path}", dim=True)
+    if junit:
+        write_report(junit, evaluation.measured.to_junit("eval"))
+    if markdown:
+        write_report(markdown, as_markdown(evaluation))
+    if html:
+        write_report(html, as_page(evaluation))
+    for path in filter(None, (junit, markdown, html)):
+        note(f"Wrote {path}", dim=True)
 
 
-def _is_success(report: "Report", min_pass_rate: float | None) -> bool:
+def _is_success(evaluation: "Evaluation", min_pass_rate: float | None) -> bool:
     """Without a threshold, wrong answers are only measured, but the measuring has to work."""
-    from ..evals.report import percent
+    from ..evals.evaluation import percent
 
-    side = report.sides[0]
-    if report.compared_nothing:
+    side = evaluation.measured
+    if evaluation.compared_nothing:
         return False
     if min_pass_rate is None:
         return side.total > 0 and not (side.counts["error"] or side.counts["skipped"])

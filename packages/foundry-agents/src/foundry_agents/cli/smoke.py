@@ -1,39 +1,30 @@
 """scripts/smoke_test.py."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from .base import json_option, local_option, note, print_json, released_option, run, say
-from .reports import (
+from .base import note, print_json, run, say
+from .cases import (
+    INTERRUPTED,
     ReportingCommand,
-    foundry_for_recordings,
-    jobs_option,
-    record_option,
-    repeat_option,
-    replay_option,
+    prepare,
     report_option,
+    run_cases,
+    run_options,
     write_report,
 )
 
 if TYPE_CHECKING:
-    from ..checks.cases import Case
-    from ..checks.outcomes import Check
-    from ..checks.recorder import Recorder
+    from ..checks.outcomes import CaseResult, Report
     from ..session import Foundry
 
 
 @click.command(cls=ReportingCommand)
 @click.argument("names", nargs=-1, metavar="[CHECK]...")
-@repeat_option
-@jobs_option
 @report_option("--junit", "Also write JUnit XML here.")
-@record_option
-@replay_option
-@released_option
-@local_option
-@json_option
+@run_options
 def smoke_test(
     names: tuple[str, ...],
     repeat: int,
@@ -54,89 +45,88 @@ def smoke_test(
     uv run scripts/smoke_test.py --replay
     """
     from ..checks.cases import load_cases, select
-    from ..checks.junit import as_junit
-    from ..checks.outcomes import is_green
-    from ..session import Foundry
 
-    recorder = None
-    if record or replay:
-        from ..checks.recorder import Recorder
-
-        foundry = foundry_for_recordings(
-            record=record, replay=replay, repeat=repeat, local=local, released=released
-        )
-        recorder = Recorder("checks", record, ["--released"] if released else [])
-    else:
-        foundry = Foundry(local=local, released=released)
+    foundry, recorder = prepare(
+        "checks", record=record, replay=replay, repeat=repeat, local=local, released=released
+    )
     cases = select(load_cases(foundry.project.root), names)
-    foundry.passages |= any(case.needs_passages for case in cases)
-    with_hosted = released and not names
-    target, checks = run(_run(foundry, cases, repeat, jobs, recorder, with_hosted=with_hosted))
+
+    async def check() -> "Report":
+        async with foundry:
+            (report,) = await run_cases("checks", [foundry], cases, repeat, jobs, recorder)
+            if released and not names and report.is_green:  # or the release may be unreadable
+                report.cases.extend(await _ask_hosted_agents(foundry))
+            return report
+
+    report = run(check())
     if junit:
-        write_report(junit, as_junit("smoke", target, checks))
+        write_report(junit, report.to_junit("smoke"))
     if as_json:
-        print_json({"target": target, "checks": checks})
+        print_json({"target": report.target, "checks": [case.to_dict() for case in report.cases]})
     else:
-        _show_checks(checks)
-        _show_summary(target, checks)
+        _show_cases(report)
+        _show_summary(report)
     if recorder and record:
         note(recorder.summary())
-    return is_green(checks)
+    if report.interrupted:
+        raise click.exceptions.Exit(INTERRUPTED)
+    return report.is_green
 
 
-async def _run(
-    foundry: "Foundry",
-    cases: list["Case"],
-    repeat: int,
-    jobs: int,
-    recorder: "Recorder | None",
-    *,
-    with_hosted: bool,
-) -> tuple[str, list["Check"]]:
-    from ..checks.outcomes import is_green
-    from ..checks.runner import CaseRunner
-    from .display import Counter
+async def _ask_hosted_agents(foundry: "Foundry") -> list["CaseResult"]:
+    from ..checks.expectations import Miss
+    from ..checks.outcomes import Attempt, CaseResult
+    from ..hosted.smoke import QUESTION, ask_hosted_agents
 
-    async with foundry:
-        with Counter(len(cases) * repeat) as counter:
-            runner = CaseRunner(cases, repeat, jobs, counter.hear, counter.advance, recorder)
-            checks = await runner.check(foundry)
-        if with_hosted and is_green(checks):  # or else the release itself may be unreadable
-            from ..hosted.smoke import ask_hosted_agents
+    hosted: Any = await ask_hosted_agents(foundry)
+    if isinstance(hosted, dict):
+        return [CaseResult(name, QUESTION, [attempt]) for name, attempt in hosted.items()]
+    return [
+        CaseResult(
+            one.name,
+            QUESTION,
+            [
+                Attempt(
+                    one.status,
+                    [Miss(one.detail, one.hint)],
+                    seconds=one.seconds,
+                    tokens=one.tokens,
+                    releases=one.releases,
+                )
+            ],
+        )
+        for one in hosted
+    ]
 
-            checks += await ask_hosted_agents(foundry)
-        return foundry.connection.target, checks
 
-
-def _show_checks(checks: list["Check"]) -> None:
+def _show_cases(report: "Report") -> None:
     from .display import row
 
-    width = max(len(check.name) for check in checks)
-    for check in checks:
-        text = f"{check.name:<{width}} {check.seconds:6.2f} s"
-        if check.status == "not_set_up":
-            text = check.name
-        elif check.runs > 1:
-            text += f" median, {check.slowest_seconds:.2f} s slowest, {check.tokens:,} tokens, "
-            text += f"{check.pass_rate:.0%} of {check.runs} passed"
-        if check.model_judged:
+    width = max(len(case.name) for case in report.cases)
+    for case in report.cases:
+        text = f"{case.name:<{width}} {case.seconds:6.2f} s"
+        if case.status in ("not_set_up", "not_run"):
+            text = case.name
+        elif len(case.attempts) > 1:
+            text += f" median, {case.slowest_seconds:.2f} s slowest, {case.tokens:,} tokens, "
+            text += f"{case.pass_rate:.0%} of {len(case.attempts)} passed"
+        if case.model_judged:
             text += " (model-judged)"
-        hint = f"Hint: {check.hint}" if check.hint else ""
-        row(check.status.replace("_", " "), text, check.detail, hint)
+        hint = f"Hint: {case.hint}" if case.hint else ""
+        row(case.status.replace("_", " "), text, case.detail, hint)
 
 
-def _show_summary(target: str, checks: list["Check"]) -> None:
-    from ..checks.outcomes import answered_by
+def _show_summary(report: "Report") -> None:
+    from ..checks.outcomes import STAND_IN
 
-    statuses = [check.status for check in checks]
+    statuses = [case.status for case in report.cases]
     not_set_up = statuses.count("not_set_up")
-    count = f"{statuses.count('passed')} of {len(checks) - not_set_up} passed"
+    count = f"{statuses.count('passed')} of {len(statuses) - not_set_up} passed"
     if not_set_up:
         count += f", {not_set_up} not set up"
-    models = sorted({model for check in checks for model in check.models})
     source = "Model: none answered."
-    if models:
-        source = f"Model: {', '.join(models)}. Answered by: {answered_by(checks)}."
-    say(f"{count}. Target: {target}. {source}", bold=True)
-    if "stand-in" in models:
+    if report.models:
+        source = f"Model: {', '.join(report.models)}. Answered by: {report.answered_by}."
+    say(f"{count}. Target: {report.target}. {source}", bold=True)
+    if STAND_IN in report.models:
         say("The stand-in proves the wiring, not the quality of answers.")

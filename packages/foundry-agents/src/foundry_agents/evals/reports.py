@@ -1,23 +1,84 @@
-"""One HTML page that needs nothing else. It is built as a tree, so that answers stay text."""
+"""An eval for people to read: Markdown for a pull request, and a page with every answer."""
 
+import re
+from collections.abc import Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
 from pydantic_core import to_json
 
-from ..checks.outcomes import AnsweredTurn, Attempt, Side
+from ..checks.outcomes import AnsweredTurn, Attempt, CaseResult, Report
 from ..json_values import Json
-from .comparison import Change
-from .report import STATUS_WORDS, Entry, Report, describe, percent
+from .evaluation import STATUS_WORDS, Change, Evaluation, percent
 
+MOST_LISTED = 15  # in each list of the Markdown; GitHub takes a comment of 65,536 characters
+MOST_QUOTED = 300
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 MOST_SHOWN = 4000  # characters of a call's output
 MOST_OPEN = 10  # cases that start unfolded
 
 
-def as_page(report: Report) -> str:
-    """The figures, a chart, and every case with each side's answers, calls and reasons."""
-    title = f"Eval: {percent(report.sides[0].pass_rate)} passed"
+def _title(evaluation: Evaluation) -> str:
+    return f"Eval: {percent(evaluation.measured.pass_rate)} passed"
+
+
+def as_markdown(evaluation: Evaluation) -> str:
+    """The cases that changed, the figures, and the cases that did not pass."""
+    cases = evaluation.measured.cases
+    questions = {case.name: case.question for case in cases}
+    blocks = [f"## {_title(evaluation)}", " ".join(evaluation.remarks())]
+    for title, changes in evaluation.changes.items():
+        blocks += _section(title, [_change(one, questions[one.name]) for one in changes])
+    blocks += ["### Figures", _markdown_table(evaluation.figures())]
+    blocks += _section("Not passed", [_miss(case) for case in cases if case.status != "passed"])
+    blocks += _section("Files", [f"- {_code(note)}" for note in evaluation.notes])
+    return "\n\n".join(blocks) + "\n"
+
+
+def _change(change: Change, question: str) -> str:
+    return f"- {_code(change.name)}: {change.describe()}. Asked: {_code(question)}"
+
+
+def _miss(case: CaseResult) -> str:
+    status = case.status.replace("_", " ")
+    lines = [f"- {_code(case.name)}: {status}", f"  - Asked: {_code(case.question)}"]
+    if case.detail:
+        lines.append(f"  - Why: {_code(case.detail)}")
+    return "\n".join(lines)
+
+
+def _section(title: str, items: list[str]) -> list[str]:
+    if not items:
+        return []
+    shown = items[:MOST_LISTED]
+    if len(items) > MOST_LISTED:
+        shown.append(f"- and {len(items) - MOST_LISTED} more")
+    return [f"### {title}", "\n".join(shown)]
+
+
+def _markdown_table(rows: list[list[str]]) -> str:
+    cells = [[re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", cell) for cell in row] for row in rows]
+    cells.insert(1, ["---"] * len(rows[0]))
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention."""
+    text = " ".join(text.split())
+    if len(text) > MOST_QUOTED:
+        text = f"{text[:MOST_QUOTED]}..."
+    if "`" not in text:
+        return f"`{text}`"
+    fence = "`" + max(re.findall(r"`+", text), key=len)
+    return f"{fence} {text} {fence}"
+
+
+def as_page(evaluation: Evaluation) -> str:
+    """One HTML page that needs nothing else, with each side's answers, calls and reasons.
+
+    It is built as a tree, so that answers stay text.
+    """
+    title = _title(evaluation)
     policy = Element("meta", {"http-equiv": "Content-Security-Policy", "content": POLICY})
     head = tag(
         "head",
@@ -30,10 +91,10 @@ def as_page(report: Report) -> str:
     body = tag(
         "body",
         tag("h1", title),
-        tag("p", " ".join(report.remarks())),
-        *(tag("p", note, css="aside") for note in report.notes),
-        tag("div", _chart(report.sides), _table(report.figures()), css="columns"),
-        *_groups(report),
+        tag("p", " ".join(evaluation.remarks())),
+        *(tag("p", note, css="aside") for note in evaluation.notes),
+        tag("div", _chart(evaluation.sides), _table(evaluation.figures()), css="columns"),
+        *_groups(evaluation),
     )
     page = tag("html", head, body, lang="en")
     return "<!doctype html>\n" + tostring(page, encoding="unicode", method="html")
@@ -54,7 +115,7 @@ def tag(kind: str, /, *children: Element | str, css: str = "", **attributes: str
     return element
 
 
-def _chart(sides: list[Side]) -> Element:
+def _chart(sides: list[Report]) -> Element:
     """A bar for each side, divided by the status of its runs."""
     chart = tag("figure")
     seen = [status for status in STATUS_WORDS if any(side.counts[status] for side in sides)]
@@ -82,18 +143,18 @@ def _table(rows: list[list[str]]) -> Element:
     return table
 
 
-def _groups(report: Report) -> list[Element]:
+def _groups(evaluation: Evaluation) -> list[Element]:
     """The cases under headings, with those that need a look first."""
-    worse = report.comparison.worse if report.comparison else []
-    better = report.comparison.better if report.comparison else []
-    changes = {change.name: change for change in [*worse, *better]}
+    changes = {
+        change.name: (title, change)
+        for title, group in evaluation.changes.items()
+        for change in group
+    }
     groups: dict[str, list[Element]] = {"Worse": [], "Better": [], "Not passed": [], "Passed": []}
-    for entries in zip(*report.entries, strict=True):
-        change = changes.get(entries[0].check.name)
-        title = "Passed" if entries[0].check.status == "passed" else "Not passed"
-        if change:
-            title = "Worse" if change in worse else "Better"
-        case = _case(report.sides, entries, change)
+    for results in zip(*(side.cases for side in evaluation.sides), strict=True):
+        unchanged = "Passed" if results[0].status == "passed" else "Not passed"
+        title, change = changes.get(results[0].name, (unchanged, None))
+        case = _case(evaluation.sides, results, change)
         if title != "Passed" and len(groups[title]) < MOST_OPEN:
             case.set("open", "")
         groups[title].append(case)
@@ -104,14 +165,13 @@ def _groups(report: Report) -> list[Element]:
     ]
 
 
-def _case(sides: list[Side], entries: tuple[Entry, ...], change: Change | None) -> Element:
-    first = entries[0]
-    aside = f"{first.check.name}: {describe(change)}" if change else first.check.name
-    summary = tag("summary", _badge(first.check.status), first.question, tag("small", aside))
+def _case(sides: list[Report], results: Sequence[CaseResult], change: Change | None) -> Element:
+    first = results[0]
+    aside = f"{first.name}: {change.describe()}" if change else first.name
+    summary = tag("summary", _badge(first.status), first.question, tag("small", aside))
     columns = tag("div", css="columns")
-    for side, entry in zip(sides, entries, strict=True):
-        runs = [_attempt(side.label, attempt) for attempt in entry.attempts]
-        columns.append(tag("div", *runs))
+    for side, result in zip(sides, results, strict=True):
+        columns.append(tag("div", *(_attempt(side.label, run) for run in result.attempts)))
     return tag("details", summary, columns, css="case")
 
 
