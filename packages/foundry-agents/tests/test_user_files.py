@@ -44,7 +44,7 @@ def understood(root):
     return (
         agent.instructions,
         agent.file.front,
-        agent.tools[-1].api.spec,
+        agent.tools[-1].spec,
         skill,
         project.capabilities,
         [case.model_dump() for case in load_cases(root)],
