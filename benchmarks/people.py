@@ -20,6 +20,8 @@ MIA = Caller("mia", groups=["managers"])
 OWN = 20
 SIZES = (1_000, 100_000)
 PREFIXES = ("conversations/", "callers/", "inbox/caller-", "inbox/group-")
+# The ids of conversations, callers and groups have 50 or more hexadecimal digits.
+END_OF_ID = re.compile(r"(?<=[0-9a-f]{42})[0-9a-f]{8}(?![0-9a-f])")
 AGENT = """---
 tools: [{function: "orders:place", approval: {by: managers}}]
 ---
@@ -71,20 +73,16 @@ def add_copies(store: Store, models: list[Blob], numbers: range) -> None:
 
     It writes to the emulator's database itself, since 100,000 questions would take an hour.
     """
-    contents = [store.blobs.read(blob.name, 0, blob.size).decode() for blob in models]
+    names = [END_OF_ID.split(blob.name) for blob in models]
+    texts = [END_OF_ID.split(store.blobs.read(blob.name, 0, blob.size).decode()) for blob in models]
     with store.transaction():
         for number in numbers:
-            for blob, original in zip(models, contents, strict=True):
-                content = _with_other_ids(original, number).encode()
+            end = f"{number:08x}"
+            for blob, name, text in zip(models, names, texts, strict=True):
+                content = end.join(text).encode()
                 # A small document is in its own metadata too, so that a listing has it.
                 metadata = dict.fromkeys(blob.metadata, b64encode(content).decode())
-                name = _with_other_ids(blob.name, number)
-                store.blobs.put(replace(blob, name=name, metadata=metadata), content)
-
-
-def _with_other_ids(text: str, number: int) -> str:
-    """The ids of conversations, callers and groups are long and hexadecimal."""
-    return re.sub(r"(?<=[0-9a-f]{42})[0-9a-f]{8}(?![0-9a-f])", f"{number:08x}", text)
+                store.blobs.put(replace(blob, name=end.join(name), metadata=metadata), content)
 
 
 async def _milliseconds(listing: Callable[[], Awaitable[Sized]]) -> float:
