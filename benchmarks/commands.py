@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from foundry_agents.cli.process import GC_THRESHOLD
+from foundry_agents.cli.base import GC_THRESHOLD
 from foundry_agents.testing import Agents
 
 from .harness import COOKIECUTTER, Bench, Row, medians, seconds

@@ -2,13 +2,14 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from foundry_emulator import Emulator
+from foundry_emulator import Call, Emulator
 from support.projects import AGENTS, REPO, Folder
 from support.servers import closed_port_url
 
@@ -102,6 +103,27 @@ def test_the_local_flag_sets_azure_aside(samples):
     samples.write(".env", f"{azure}WEATHER_API_URL=https://weather.azurewebsites.net")
     result = samples.json("ask", "forecaster", "Is it wet in Tokyo?", "--local")
     assert result["tool_calls"][0]["output"]["umbrella_needed"]
+
+
+def test_approvals_gives_each_decider_a_command_that_works(wired, agents):
+    wired.write("tools/shop.py", "".join(f"def {name}(): return 1\n" for name in "abc"))
+    wired.agent(
+        "buyer",
+        "tools:",
+        "  - {function: 'tools.shop:a', approval: {by: managers}}",
+        "  - {function: 'tools.shop:b', approval: {by: finance}}",
+        "  - {function: 'tools.shop:c', approval: always}",
+    )
+    agents.script([Call("a"), Call("b"), Call("c")], "Done.")
+    wired.cli("ask", "buyer", "Order it", "--caller", "ada", status=3)
+
+    shown = wired.cli("approvals").stdout.splitlines()
+    commands = [line.removeprefix("uv run agents ") for line in shown if line.startswith("uv run")]
+    assert len(commands) == 3
+    for command in commands:
+        wired.cli(*shlex.split(command.replace("YOUR_ID", "mia")))
+    ran = [entry for entry in wired.json("audit")["entries"] if entry["event"] == "ran"]
+    assert {entry["name"]: entry["by"] for entry in ran} == {"a": "mia", "b": "mia", "c": "ada"}
 
 
 def test_a_proxy_is_not_used_for_loopback(samples):

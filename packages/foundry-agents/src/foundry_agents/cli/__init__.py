@@ -3,7 +3,7 @@
 import click
 
 from . import evals, people, project, questions, releases, serve
-from .process import EntryPoint
+from .base import EntryPoint
 
 
 class Group(EntryPoint, click.Group):

@@ -1,20 +1,28 @@
-"""What every command shares: options, JSON output, and failures without a traceback."""
+"""What every command shares: the process, options, output, and failures without a traceback."""
 
+import gc
+import io
+import logging
+import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ..errors import ProjectError, RunError
-from .process import EntryPoint
 
 if TYPE_CHECKING:
     from ..session import Foundry
 
 T = TypeVar("T")
+
+# What these would log reaches the user as an error of ours, and some log URLs that hold a key.
+QUIET_LOGGERS = ("azure", "httpx2", "mcp.client")
+GC_THRESHOLD = 200_000
+MAX_COLUMN = 60  # a longer cell pushes the rest of its row aside
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON value and nothing else."
@@ -22,6 +30,7 @@ json_option = click.option(
 local_option = click.option(
     "--local", is_flag=True, help="Use the emulator, whatever the settings say."
 )
+yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes to every question.")
 released_option = click.option(
     "--released", is_flag=True, help="Use the release that is served, not the working copy."
 )
@@ -38,6 +47,28 @@ def caller_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     caller = click.option("--caller", metavar="ID", help="Who is asking or deciding.")
     return caller(groups(command))
+
+
+class EntryPoint(click.Command):
+    """Calling the command, as a script does, takes over the process. `main` alone does not."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Importing the SDKs makes millions of objects that stay. Sweeping them would take a
+        # third of a command's time.
+        gc.set_threshold(GC_THRESHOLD)
+        for name in QUIET_LOGGERS:
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows is not UTF-8
+                stream.reconfigure(encoding="utf-8", errors="replace")
+        if "--json" in sys.argv:
+            # A program that a user's tool starts writes to descriptor 1, so we take it away.
+            sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+            os.dup2(2, 1)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # spares the last sweep, at exit
 
 
 class Command(EntryPoint):
@@ -60,26 +91,23 @@ class Command(EntryPoint):
         except BrokenPipeError:
             raise
         except ProjectError as error:
-            _fail(ctx, "invalid_project", str(error), "")
+            _fail(ctx, "invalid_project", str(error))
             ctx.exit(2)
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            _fail(ctx, "invalid_project", f"{place}{error.strerror or error}.", "")
+            _fail(ctx, "invalid_project", f"{place}{error.strerror or error}.")
             ctx.exit(2)
         except RunError as error:
             from ..hints import hint
 
             _fail(ctx, error.code, error.message, hint(error))
-            succeeded = False
+            ctx.exit(1)
         ctx.exit(0 if succeeded else 1)
 
 
-def _fail(ctx: click.Context, code: str, message: str, hint: str) -> None:
+def _fail(ctx: click.Context, code: str, message: str, hint: str = "") -> None:
     message = _masked(message)
-    label = "Error" if code == "invalid_project" else f"Error ({code})"
-    note(f"{label}: {message}", fg="red")
-    if hint:
-        note(f"Hint: {hint}")
+    show_error(code, message, hint)
     if ctx.params.get("as_json"):
         print_json(_failure(code, message, hint))
 
@@ -148,6 +176,23 @@ def say(text: str = "", nl: bool = True, **style: Any) -> None:
 def note(text: str, **style: Any) -> None:
     """Progress and errors."""
     click.secho(plain(text), err=True, **style)
+
+
+def show_error(code: str, message: str, hint: str) -> None:
+    """Why something failed, and what to do about it."""
+    label = "Error" if code == "invalid_project" else f"Error ({code})"
+    note(f"{label}: {message}", fg="red")
+    if hint:
+        note(f"Hint: {hint}")
+
+
+def table(headings: list[str], rows: Sequence[Sequence[str | None]]) -> None:
+    """Rows in columns, with a dash where there is no value."""
+    lines = [headings, *(["-" if cell is None else one_line(cell) for cell in row] for row in rows)]
+    widths = [min(MAX_COLUMN, max(map(len, column))) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (cell.ljust(width) for cell, width in zip(line, widths, strict=True))
+        say("  ".join(cells).rstrip(), bold=line is headings)
 
 
 def confirm(question: str, nl: bool = True, **style: Any) -> bool:

@@ -15,8 +15,8 @@ from ..errors import ProjectError
 from ..events import AgentFinished, AgentStarted, Event, TextDelta, ToolFinished, ToolStarted
 from ..results import Caller, Outcome, PendingCall, PipelineResult, Result, ToolCall, UrlCitation
 from ..session import Foundry
-from .base import confirm, note, one_line, print_json, run, say, stdout
-from .display import Progress, answered_by
+from .base import confirm, note, one_line, print_json, run, say, show_error, stdout
+from .display import Progress
 
 TOKEN = "FOUNDRY_CALLER_TOKEN"  # not an option, which other users of the machine could read
 
@@ -41,24 +41,21 @@ class Dialogue:
     def send(self, request: Request) -> Outcome:
         """Make the request. On a terminal, ask about each call that waits, and go on."""
         try:
-            return self._send_and_decide(request)
+            result = run(self._send(request))
+            while (own := by_decider(result.pending).get(None)) and self._has_person():
+                decision = partial(
+                    Foundry.resume,
+                    conversation=str(result.conversation_id),
+                    approve=confirm("Run it?", nl=False, bold=True),
+                    calls=own,
+                )
+                result = run(self._send(decision))
+            return result
         except KeyboardInterrupt:
             note("\n(stopped)")
             if self.conversation:
                 note(f"Conversation: {self.conversation}", dim=True)
             raise
-
-    def _send_and_decide(self, request: Request) -> Outcome:
-        result = run(self._send(request))
-        while any(not call.by for call in result.pending) and self._has_person():
-            decision = partial(
-                Foundry.resume,
-                conversation=str(result.conversation_id),
-                approve=confirm("Run it?", nl=False, bold=True),
-                calls=[call.id for call in result.pending if not call.by],
-            )
-            result = run(self._send(decision))
-        return result
 
     def conclude(self, result: Outcome) -> None:
         """Print the end, and exit with the result's status."""
@@ -68,17 +65,15 @@ class Dialogue:
             if isinstance(result, PipelineResult):
                 ending = "waits" if result.pending else result.status
                 say(f"== The pipeline {ending} ({result.target}).", bold=True)
-            self.show_conversation(result)
+            self._show_next_step(result)
         statuses = {"completed": 0, "failed": 1, "needs_approval": 3}
         raise click.exceptions.Exit(statuses[result.status])
 
-    def show_conversation(self, result: Outcome) -> None:
-        """Say how to go on."""
+    def _show_next_step(self, result: Outcome) -> None:
         if result.conversation_id:
             say(f"Conversation: {result.conversation_id}", dim=True)
         id = str(result.conversation_id)
-        for group in dict.fromkeys(call.by for call in result.pending):
-            calls = [call.id for call in result.pending if call.by == group]
+        for group, calls in by_decider(result.pending).items():
             if group:
                 command = approve_command(id, calls, "THEIR_ID", [group], self.local)
                 say(f"Someone else in {group} decides with: {command}")
@@ -113,6 +108,14 @@ def as_caller(id: str | None, groups: Sequence[str], token: str = "") -> Caller 
     return None if id is None else Caller(id, groups=tuple(groups), token=token or None)
 
 
+def by_decider(calls: Sequence[PendingCall]) -> dict[str | None, list[str]]:
+    """The ids of the calls that each group decides. Under None are the requester's own."""
+    ids: dict[str | None, list[str]] = {}
+    for call in calls:
+        ids.setdefault(call.by, []).append(call.id)
+    return ids
+
+
 def approve_command(
     conversation: str,
     calls: Sequence[str],
@@ -133,7 +136,7 @@ def approve_command(
         command += ["--group", group]
     if save:
         command += ["--save", save.as_posix()]
-    return shlex.join(command)
+    return one_line(shlex.join(command))
 
 
 class Transcript(Progress):
@@ -199,10 +202,12 @@ class Transcript(Progress):
                 say(f"Made: {file.name} (add --save FOLDER to keep such files)")
         for call in result.pending:
             say(describe_pending(call), fg="yellow")
-        _show_error(result)
+        if result.last_error:
+            show_error(result.last_error.code, result.last_error.message, result.hint)
         facts: list[str] = [result.target]
         if result.model:
-            facts += [answered_by(result.release), f"{result.model} model"]
+            source = "working copy" if result.release is None else f"release {result.release}"
+            facts += [source, f"{result.model} model"]
         facts += [f"{result.usage.total_tokens:,} tokens", f"{result.seconds:.1f} s"]
         failed = [call.name for call in result.all_calls() if call.failed and not call.denied]
         if failed:
@@ -226,14 +231,6 @@ def describe_pending(call: PendingCall) -> str:
     visible = "\n".join(map(one_line, arguments.split("\n")))
     by = f" by {call.by}" if call.by else ""
     return f"Waits for approval{by}: {call.name} {visible}"
-
-
-def _show_error(result: Outcome) -> None:
-    """Why a run failed, and what to do about it."""
-    if result.last_error:
-        note(f"Error ({result.last_error.code}): {result.last_error.message}", fg="red")
-    if result.hint:
-        note(f"Hint: {result.hint}")
 
 
 def _short(value: Any) -> str:

@@ -109,11 +109,6 @@ def _start_bar(total: int, with_time_left: bool = False) -> Any:
     return bar
 
 
-def answered_by(release: int | None) -> str:
-    """Words for a result's `release`."""
-    return "working copy" if release is None else f"release {release}"
-
-
 def row(status: str, text: str, *details: str) -> None:
     """One line of a report, with its details below it."""
     say(f"{status:<7} ", nl=False, fg=COLOURS.get(status, "yellow"))

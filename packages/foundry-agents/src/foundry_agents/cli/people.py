@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
@@ -18,7 +19,9 @@ from .base import (
     one_line,
     print_json,
     say,
+    table,
     with_foundry,
+    yes_option,
 )
 
 SOFT_DELETE_DAYS = 7  # as in infra/state-store.bicep
@@ -41,7 +44,7 @@ def approvals(caller: str | None, groups: tuple[str, ...], local: bool, as_json:
     \b
     agents approvals --caller mia --group managers
     """
-    from .dialogue import approve_command, as_caller, describe_pending
+    from .dialogue import approve_command, as_caller, by_decider, describe_pending
 
     person = as_caller(caller, groups)
     requests = with_foundry(local, lambda foundry: foundry.records.approvals(person))
@@ -53,12 +56,13 @@ def approvals(caller: str | None, groups: tuple[str, ...], local: bool, as_json:
         say(one_line(f"{asked}{ending}."), bold=True)
         for call in request.calls:
             say(describe_pending(call), fg="yellow")
-        group = next((call.by for call in request.calls if call.by), None)
-        decider = caller or ("YOUR_ID" if group else request.caller)
-        ids = [call.id for call in request.calls]
-        in_groups = groups or ([group] if group else [])
-        command = approve_command(request.conversation, ids, decider, in_groups, local)
-        say(one_line(command) + "\n")
+        command = partial(approve_command, request.conversation, local=local)
+        if caller:
+            say(command([call.id for call in request.calls], caller, groups))
+        else:
+            for group, ids in by_decider(request.calls).items():
+                say(command(ids, "YOUR_ID", [group]) if group else command(ids, request.caller, []))
+        say()
     if not requests:
         say("Nothing waits.")
 
@@ -145,7 +149,7 @@ def usage(days: int | None, local: bool, as_json: bool) -> None:
     metavar="DAYS",
     help="Erase those that have been idle for this long.",
 )
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @local_option
 @json_option
 def forget(
@@ -183,13 +187,10 @@ def forget(
 
 
 def _table(headings: list[str], rows: Sequence[Sequence[str | None]], if_empty: str) -> None:
-    if not rows:
-        return say(if_empty)
-    lines = [headings, *([one_line(cell or "-") for cell in row] for row in rows)]
-    widths = [min(60, max(map(len, column))) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = (cell.ljust(width) for cell, width in zip(line, widths, strict=True))
-        say("  ".join(cells).rstrip(), bold=line is headings)
+    if rows:
+        table(headings, rows)
+    else:
+        say(if_empty)
 
 
 COMMANDS = [approvals, audit, conversations, usage, forget]

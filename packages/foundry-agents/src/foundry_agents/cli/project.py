@@ -181,9 +181,12 @@ def _explain(error: str, as_json: bool) -> bool:
     if error == "-":
         error = sys.stdin.buffer.read().decode(errors="replace")
     advice = hint(error)
-    if advice:
-        return show_findings([Finding("diagnosis", "ok", advice)], as_json)
-    return show_findings([Finding("diagnosis", "failed", "Not a known error.")], as_json)
+    if not advice:
+        return show_findings([Finding("diagnosis", "failed", "Not a known error.")], as_json)
+    if as_json:
+        return show_findings([Finding("diagnosis", "warning", advice)], as_json)
+    say(advice)
+    return True
 
 
 COMMANDS = [list_agents, check, new, doctor]

@@ -1,6 +1,7 @@
 """The commands that ask agents: ask, pipeline, chat and approve."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,12 +29,17 @@ attach_option = click.option(
     metavar="FILE",
     help="Send a picture, a PDF or a table with the question. May be repeated.",
 )
-save_option = click.option(
-    "--save",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="FOLDER",
-    help="Keep the files that the agent makes. Nothing is overwritten.",
-)
+
+
+def dialogue_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that become a Dialogue."""
+    save = click.option(
+        "--save",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="FOLDER",
+        help="Keep the files that the agent makes. Nothing is overwritten.",
+    )
+    return save(caller_options(released_option(local_option(command))))
 
 
 @click.command(cls=Command)
@@ -41,10 +47,7 @@ save_option = click.option(
 @click.argument("question")
 @conversation_option
 @attach_option
-@save_option
-@caller_options
-@released_option
-@local_option
+@dialogue_options
 @json_option
 def ask(
     agent: str, question: str, conversation: str | None, attach: tuple[str, ...], **options: Any
@@ -71,10 +74,7 @@ def ask(
 @click.option("--keep-going", is_flag=True, help="Run the later steps even if one fails.")
 @conversation_option
 @attach_option
-@save_option
-@caller_options
-@released_option
-@local_option
+@dialogue_options
 @json_option
 def pipeline(
     question: str,
@@ -115,10 +115,7 @@ def pipeline(
     metavar="ID",
     help="Decide only if these are the calls that wait. May be repeated.",
 )
-@save_option
-@caller_options
-@released_option
-@local_option
+@dialogue_options
 @json_option
 def approve(
     conversation: str, deny: bool, reason: str | None, calls: tuple[str, ...], **options: Any
@@ -146,11 +143,8 @@ def approve(
 @click.command(cls=Command)
 @click.argument("agent")
 @conversation_option
-@save_option
-@caller_options
-@released_option
-@local_option
-def chat(agent: str, conversation: str | None, **options: Any) -> bool:
+@dialogue_options
+def chat(agent: str, conversation: str | None, **options: Any) -> None:
     """Talk with an agent in the terminal.
 
     Ctrl-C stops an answer. To leave, type exit, or press Ctrl-C at the prompt.
@@ -177,7 +171,6 @@ def chat(agent: str, conversation: str | None, **options: Any) -> bool:
             note(f"Error: {error}", fg="red")
     if result:
         dialogue.conclude(result)
-    return True
 
 
 def _next_question() -> str | None:

@@ -16,7 +16,9 @@ from .base import (
     note,
     print_json,
     say,
+    table,
     with_foundry,
+    yes_option,
 )
 
 if TYPE_CHECKING:
@@ -26,9 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ROW = "{:<7}  {:<16}  {:<21}  {:<6}  {:<6}  {}"
-
-yes_option = click.option("--yes", "-y", is_flag=True, help="Answer yes to every question.")
 names_argument = click.argument("names", nargs=-1, metavar="[AGENT]...")
 
 
@@ -40,8 +39,7 @@ def plan(names: tuple[str, ...], local: bool, as_json: bool) -> bool:
     """Show how the working copy differs from the served release.
 
     \b
-    Example:
-      agents plan city-guide
+    agents plan city-guide
     """
     report = _call(local, lambda releases, progress: releases.plan(names, on_event=progress))
     return _show(report, as_json, "to make")
@@ -64,9 +62,8 @@ def apply(names: tuple[str, ...], keep: int | None, yes: bool, local: bool, as_j
     Given names, it releases those agents, and the others stay as they are.
 
     \b
-    Examples:
-      agents apply
-      agents apply city-guide --keep 5
+    agents apply
+    agents apply city-guide --keep 5
     """
 
     def work(releases: "Releases", progress: "Listener") -> Awaitable["Report"]:
@@ -76,7 +73,7 @@ def apply(names: tuple[str, ...], keep: int | None, yes: bool, local: bool, as_j
             names, remove=remove, overwrite=overwrite, keep=keep, on_event=progress
         )
 
-    return _show(_call(local, work), as_json, "made")
+    return _show(_call(local, work), as_json)
 
 
 @click.command("releases", cls=Command)
@@ -92,9 +89,8 @@ def list_releases(local: bool, as_json: bool) -> None:
             print_json({"target": target, "releases": history})
             return
         if history:
-            say(ROW.format("Release", "Made (UTC)", "Commit", "Agents", "", "By"), bold=True)
-        for release in history:
-            say(_release_line(release))
+            headings = ["Release", "Made (UTC)", "Commit", "Agents", "", "By"]
+            table(headings, [_release_row(release) for release in history])
         say(f"{_pluralize_or_no(len(history), 'release')} ({target}).")
 
     _call(local, work)
@@ -112,15 +108,14 @@ def rollback(number: int | None, yes: bool, local: bool, as_json: bool) -> bool:
     agent which that release lacks.
 
     \b
-    Examples:
-      agents rollback
-      agents rollback 2 --yes
+    agents rollback
+    agents rollback 2 --yes
     """
 
     def work(releases: "Releases", progress: "Listener") -> Awaitable["Report"]:
         return releases.rollback(number, remove=_consent(yes, releases), on_event=progress)
 
-    return _show(_call(local, work), as_json, "made")
+    return _show(_call(local, work), as_json)
 
 
 @click.command(cls=Command)
@@ -133,7 +128,7 @@ def destroy(yes: bool, local: bool, as_json: bool) -> bool:
     def work(releases: "Releases", progress: "Listener") -> Awaitable["Report"]:
         return releases.destroy(remove=_consent(yes, releases), on_event=progress)
 
-    return _show(_call(local, work), as_json, "made")
+    return _show(_call(local, work), as_json)
 
 
 @click.command(cls=Command)
@@ -147,7 +142,7 @@ def clean(everyone: bool, local: bool, as_json: bool) -> bool:
     def work(releases: "Releases", progress: "Listener") -> Awaitable["Report"]:
         return releases.clean(everyone=everyone, on_event=progress)
 
-    return _show(_call(local, work), as_json, "made")
+    return _show(_call(local, work), as_json)
 
 
 def _call(local: bool, work: Callable[["Releases", "Listener"], Awaitable[T]]) -> T:
@@ -177,7 +172,7 @@ def _ask_to_overwrite(served: "ReleaseSummary", changes: list["Change"]) -> bool
     return confirm(f"{describe_missed(served)} Go on?")
 
 
-def _show(report: "Report", as_json: bool, state: str) -> bool:
+def _show(report: "Report", as_json: bool, state: str = "made") -> bool:
     """Print a report. Returns whether all that was asked for is done."""
     if as_json:
         print_json(report)
@@ -214,14 +209,13 @@ def _change_line(change: "Change") -> str:
     return f"{change.action} {change.kind} {change.name}"
 
 
-def _release_line(release: "ReleaseSummary") -> str:
+def _release_row(release: "ReleaseSummary") -> list[str | None]:
     commit = (release.commit or "no commit")[:10]
     if release.dirty:
         commit += " with edits"
-    time = minute(release.time)
     state = "served" if release.served else ""
-    agents = len(release.agents)
-    return ROW.format(release.number, time, commit, agents, state, release.author or "").rstrip()
+    agents = str(len(release.agents))
+    return [str(release.number), minute(release.time), commit, agents, state, release.author]
 
 
 def _pluralize_or_no(count: int, noun: str) -> str:
