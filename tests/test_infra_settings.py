@@ -16,7 +16,7 @@ from support.infra import (
     deploy_everything,
     own_name,
 )
-from support.projects import TEMPLATED
+from support.projects import REPO, TEMPLATED
 
 pytestmark = pytest.mark.slow
 
@@ -28,14 +28,12 @@ def test_parameters_match_what_azd_passes():
     assert declared["apiKey"]["type"] == "securestring"
     assert declared["extraApiKeys"]["type"] == "secureObject"
     settings = set(re.findall(r"\$\{(\w+)", json.dumps(passed)))
-    settings -= {
-        "AZURE_PRINCIPAL_ID",
-        "AZURE_PRINCIPAL_TYPE",
-        "BUDGET_START_DATE",
-    }  # none is chosen
+    settings -= {"AZURE_PRINCIPAL_ID", "AZURE_PRINCIPAL_TYPE", "BUDGET_START_DATE"}  # never chosen
     workflow = (TEMPLATED / ".github/workflows/release.yml").read_text()
     assert [name for name in settings if f"{name}: ${{{{" not in workflow] == []
-    assert [name for name in settings if f"`{name}`" not in MANUAL] == []
+    manual = MANUAL + (REPO / "docs/network.md").read_text("utf-8")
+    chosen = settings - {"AZURE_ENV_NAME", "AZURE_LOCATION"}  # azd asks for these itself
+    assert [name for name in chosen if not re.search(rf"\b{name}\b", manual)] == []
     pipeline = yaml.safe_load((TEMPLATED / "azure.yaml").read_text())["pipeline"]
     copied = {*pipeline["variables"], *pipeline["secrets"], "AZURE_ENV_NAME", "AZURE_LOCATION"}
     assert settings <= copied

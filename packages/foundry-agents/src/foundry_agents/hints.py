@@ -273,7 +273,7 @@ KNOWN = [
         advice="Try again. If it is always the same files, make them smaller or exclude them.",
     ),
     Known(
-        code="not_released|not_applied",
+        code="not_released",
         advice="Run `agents apply` in the project, which releases your working copy.",
     ),
     Known(

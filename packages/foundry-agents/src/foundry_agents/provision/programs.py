@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from ..environment import environment
 from ..errors import FoundryError, ProjectError, RunError
-from ..settings import environment
 
 ENV_NAME = "AZURE_ENV_NAME"
 
@@ -62,7 +62,7 @@ def azd_values(root: Path, hook_has: str = ENV_NAME) -> dict[str, str]:
     A hook is given them, which `hook_has` shows unless it is empty, and anyone else asks azd. Its
     own file escapes values in a way that python-dotenv does not undo, so it is never read.
     """
-    values = {name: value for name, value in environment().items() if value}
+    values = environment()
     if ENV_NAME in values and hook_has in values:
         return values
     return values | {name: value for name, value in saved_values(root).items() if value}
