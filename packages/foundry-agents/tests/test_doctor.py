@@ -104,7 +104,8 @@ def test_a_project_without_a_store_is_told_how_to_get_one(wired, monkeypatch):
 
 def test_it_explains_a_pasted_error(project):
     error = "ERROR: SubscriptionIsOverQuotaForSku"
-    assert "DEPLOY_API false" in project.cli("doctor", "--explain", error).stdout
+    assert project.cli("doctor", "--explain", error).stdout.startswith("The subscription has no")
+    assert project.json("doctor", "--explain", error)["checks"][0]["status"] == "warning"
     assert "DEPLOY_API false" in project.cli("doctor", "--explain", "-", input=error).stdout
     assert "Not a known error" in project.cli("doctor", "--explain", "Hello", status=1).stdout
 
