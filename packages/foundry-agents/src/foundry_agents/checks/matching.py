@@ -12,9 +12,11 @@ from pydantic_core import to_json
 # Models write typographic hyphens, minus signs and quotes where people type plain ones.
 TYPOGRAPHY = str.maketrans("\u2010\u2011\u2013\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins its particles on.
-UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-IN_WORD = rf"[^\W_{UNSPACED}]"
-LETTER = rf"[^\W\d_{UNSPACED}]"
+UNSPACED = re.compile(
+    r"(?!\d)[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+)
+IN_WORD = r"[^\W_]"
+LETTER = r"[^\W\d_]"
 NUMBER_START = r"(?<!\d)(?<!\d[.,:])(?<!^-)(?<!\W-)"
 NUMBER_END = r"(?!\d|[.,:]\d*[1-9]|,\d{3})"
 NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d{1,3})?"
@@ -24,7 +26,7 @@ Search = Callable[[str, str], bool]  # whether a text holds a part
 
 def contains(text: str, part: str) -> bool:
     """Whether `part` stands whole in `text`: "no" is not in "not", nor 25 in 125, 25.5 or -25."""
-    part = _plain(part)
+    text, part = _with_word_breaks(_plain(text)), _with_word_breaks(_plain(part))
     if not part:
         return False
     pattern = re.escape(part)
@@ -36,7 +38,7 @@ def contains(text: str, part: str) -> bool:
         pattern += NUMBER_END
     elif re.match(IN_WORD, part[-1]):
         pattern += rf"(?!{IN_WORD}|'t\b)"  # nor is "can" in "can't"
-    return re.search(pattern, _plain(text)) is not None
+    return re.search(pattern, text) is not None
 
 
 def may_contain(text: str, part: str) -> bool:
@@ -56,6 +58,7 @@ def may_contain(text: str, part: str) -> bool:
 def _stands_in(text: str, part: str) -> bool:
     if not part:
         return False
+    text, part = _with_word_breaks(text), _with_word_breaks(part)
     pattern = re.sub(r"(?<=\d)(?=(\d{3})+(?!\d))", "[ ,.']?", re.escape(part))
     pattern = re.sub(r"(?<=\d)\\\.(?=\d)", "[.,]", pattern)
     if part[0].isdigit():
@@ -69,6 +72,11 @@ def _stands_in(text: str, part: str) -> bool:
         ending = "(s|es|d|ed|ing)?" if re.search(r"[a-z]{4}$", part) else "s?"
         pattern += rf"{ending}(?!{LETTER}|'t\b)"
     return re.search(pattern, text) is not None
+
+
+def _with_word_breaks(text: str) -> str:
+    """In a script with no spaces, a word may start or end at any character."""
+    return UNSPACED.sub("\0\\g<0>\0", text)
 
 
 def _without_markup(text: str) -> str:
