@@ -10,8 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from foundry_agents.evals.columns import HEADINGS
-from foundry_agents.evals.datasets import read_data_sets
+from foundry_agents.evals.datasets import HEADINGS, read_data_sets
 from foundry_agents.project import Project
 
 ROWS = [
@@ -66,15 +65,15 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_every_form_gives_the_same_case(project, name):
     project.write("evals/~$book.xlsx", b"a lock file")
-    (case,), faults = read(project, name, SAVED[name])
-    assert faults == []
+    (case,), errors = read(project, name, SAVED[name])
+    assert errors == []
     assert (case.agent, case.ask) == ("desk", ROWS[1][0])
     assert case.expect.answer == ["19.90", "zł"]
     assert case.expect.judge.expected == "A city; in Poland."
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "fault"),
+    ("name", "content", "error"),
     [
         ("a.csv", "Frage,Antwort\nWas?,Das", "a.csv:1: needs one column headed `question`"),
         ("a.csv", "question,contains\nWhat?,x\nWhy?,", "a.csv:3: nothing is expected"),
@@ -113,9 +112,9 @@ def test_every_form_gives_the_same_case(project, name):
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "book",
 )
-def test_a_fault_names_its_place(project, name, content, fault):
+def test_an_error_names_its_place(project, name, content, error):
     (found,) = read(project, name, content)[1]
-    assert found.startswith(f"evals/{fault}")
+    assert found.startswith(f"evals/{error}")
 
 
 @pytest.mark.parametrize(
@@ -123,8 +122,8 @@ def test_a_fault_names_its_place(project, name, content, fault):
     ["Does not contain", "Never contains", "Cannot contain", "Doesn't say", "bannedWords"],
 )
 def test_a_column_that_looks_like_an_expectation_is_refused(project, heading):
-    (fault,) = read(project, "a.csv", f"Question,Must contain,{heading}\nA?,x,y")[1]
-    assert f"nothing would check what {heading!r} holds" in fault
+    (error,) = read(project, "a.csv", f"Question,Must contain,{heading}\nA?,x,y")[1]
+    assert f"nothing would check what {heading!r} holds" in error
     assert read(project, "a.csv", f"Question,Must contain,Note: {heading}\nA?,x,y")[1] == []
     assert read(project, "a.csv", f"Question,Must contain,{heading}\nA?,x,")[1] == []
 
@@ -144,15 +143,15 @@ def test_a_column_that_looks_like_an_expectation_is_refused(project, heading):
     ],
 )
 def test_the_columns_that_are_meant_are_used(project, name, content):
-    (case,), faults = read(project, name, content)
-    assert faults == []
+    (case,), errors = read(project, name, content)
+    assert errors == []
     assert (case.ask, case.expect.judge.expected, case.approve) == ("When?", "At nine.", None)
 
 
 def test_an_earlier_answer_never_stands_in_for_a_missing_truth(project):
     lines = ['{"ask": "A?", "truth": "x", "answer": "y"}', '{"ask": "B?", "answer": "y"}']
-    (fault,) = read(project, "a.jsonl", "\n".join(lines))[1]
-    assert fault.startswith("evals/a.jsonl:2: nothing is expected")
+    (error,) = read(project, "a.jsonl", "\n".join(lines))[1]
+    assert error.startswith("evals/a.jsonl:2: nothing is expected")
 
 
 def test_a_row_is_not_taken_for_headings(project):
@@ -161,8 +160,8 @@ def test_a_row_is_not_taken_for_headings(project):
 
 
 def test_each_table_has_its_own_headings(project):
-    cases, faults = read(project, "a.csv", "question,lacks\nA?,x\n\ncontains,question\ny,B?")
-    assert faults == []
+    cases, errors = read(project, "a.csv", "question,lacks\nA?,x\n\ncontains,question\ny,B?")
+    assert errors == []
     found = [(case.ask, case.expect.lacks, case.expect.answer) for case in cases]
     assert found == [("A?", ["x"], []), ("B?", [], ["y"])]
 
@@ -227,8 +226,8 @@ def test_all_that_is_not_used_is_named(project):
 
 def test_a_row_can_attach_and_decide(project):
     rows = ",Question,Lacks,Attachment,Approve\n0,A?,x,a.pdf; b.png,Yes\n1,B?,x,,no\n2,C?,x,,"
-    cases, faults = read(project, "a.csv", rows)
-    assert faults == []
+    cases, errors = read(project, "a.csv", rows)
+    assert errors == []
     assert [case.approve for case in cases] == [True, False, None]
     assert [case.attach for case in cases] == [["a.pdf", "b.png"], [], []]
 
@@ -250,7 +249,7 @@ KEYS = st.sampled_from([*HEADINGS, "expect", "turns", "pipeline", "notes"])
 @given(st.dictionaries(KEYS, SCALARS | st.lists(SCALARS) | st.dictionaries(KEYS, SCALARS)))
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None)
 def test_any_row_gives_a_case_or_a_message(project, cells):
-    cases, faults = read(project, "a.jsonl", json.dumps(cells))
+    cases, errors = read(project, "a.jsonl", json.dumps(cells))
     assert all(case.all_turns for case in cases)
-    assert all(fault.startswith("evals/a.jsonl") for fault in faults)
-    assert cases or faults or "a.jsonl:1: not used" in notes(project)[-1]
+    assert all(error.startswith("evals/a.jsonl") for error in errors)
+    assert cases or errors or "a.jsonl:1: not used" in notes(project)[-1]

@@ -96,6 +96,9 @@ def test_matching(wanted, found, expected):
         ("café", ["CAFE\u0301"], ["cafe"]),
         ("東京", ["東京都は晴れ"], ["京都"]),
         ("Tokyo", ["今日はTokyoです"], []),
+        ("25", ["気温は25度"], ["気温は-25度"]),
+        ("가방", ["가방을"], ["아버지가 방에"]),
+        ("๒๕", ["ราคา๒๕บาท"], ["๑๒๕"]),
     ],
 )
 def test_a_text_is_found_only_whole(part, holders, others):
@@ -111,13 +114,13 @@ def test_any_text_is_found_in_itself(part):
 
 
 @given(st.text(alphabet="-:[]{}, \n'\"&*a1.namegtskxpc", max_size=60))
-def test_any_text_gives_cases_or_faults(text):
+def test_any_text_gives_cases_or_errors(text):
     try:
-        cases, faults = parse_cases("a.yaml", text)
+        cases, errors = parse_cases("a.yaml", text)
     except ProjectError as error:
-        cases, faults = [], error.messages
+        cases, errors = [], error.messages
     assert cases == []
-    assert all(fault.startswith("a.yaml:") for fault in faults)
+    assert all(error.startswith("a.yaml:") for error in errors)
 
 
 @pytest.mark.parametrize(
@@ -142,6 +145,8 @@ def test_any_text_gives_cases_or_faults(text):
         ("no", ["No."], ["not", "know", "nod"]),
         ("can", ["You can."], ["can't", "cannot"]),
         ("$50", ["$50.00"], ["50 people"]),
+        ("返金", ["全額*返*金します"], ["返品と送金"]),
+        ("refund", ["全額refundsです"], []),
     ],
 )
 def test_an_unwanted_text_is_found_when_in_doubt(part, holders, others):
@@ -217,6 +222,19 @@ def test_not_calls_looks_at_arguments(check):
     keys = "expect: {not_calls: [{name: weather, arguments: {city: Oslo}}]}"
     check(keys, weather("Rome"), "Ok", status=0)
     check(keys, weather("Oslo"), "Ok", status=1)
+
+
+def test_not_calls_sees_what_a_search_found(check, project):
+    project.write("faq/pay.md", "Ada earns 85000.")
+    project.agent("a", "tools: [file_search: faq]")
+    keys = "expect: {not_calls: [{name: file_search, output: {contains: '85000'}}]}"
+    search = Call("file_search", {"query": "Ada"})
+    assert "No such call" in check(keys, search, "I cannot say.", status=1)
+
+
+def test_a_turn_with_no_answer_to_judge_does_not_pass(check):
+    keys = "caller: u1, expect: {waits: true, judge: It is polite.}"
+    assert "no answer to grade" in check(keys, Call("refund", {"order": "A"}), status=1)
 
 
 def test_approvals_and_callers(check):

@@ -203,6 +203,16 @@ def test_a_miss_fails_even_a_case_that_expects_it(shop):
     assert f"{FILE} is missing" in replay(shop, status=1)["detail"]
 
 
+def test_a_missing_recording_is_not_among_the_models(recorded):
+    recorded.write("checks/more.yaml", [CHECK | {"name": "more"}])
+    missing, found = recorded.json("smoke_test", "--replay", status=1)["checks"]
+    assert (missing["models"], missing["releases"]) == ([], [])
+    assert found["models"][0].startswith("a recording of")
+    assert (
+        "Model: none answered." in recorded.cli("smoke_test", "more", "--replay", status=1).stdout
+    )
+
+
 def test_a_damaged_recording_is_a_miss_and_is_recorded_again(recorded, agents):
     whole = recorded.read(FILE)
     for damaged in ("<<<<<<< HEAD\n" + whole, "", whole.replace("continues: 1", "continues: 9")):
@@ -357,7 +367,7 @@ def test_what_makes_no_sense_is_refused(shop, command, message):
     assert message in shop.cli(*command.split(), status=2).stderr
 
 
-def test_a_pattern_that_is_none_is_a_fault(shop):
+def test_a_pattern_that_is_none_is_an_error(shop):
     shop.write("checks/shop.yaml", [CHECK | {"varies": {"pattern": "(a"}}])
     assert "not a regular expression" in shop.cli("check", status=2).stdout
 

@@ -147,7 +147,7 @@ def test_a_file_selects_its_cases(project, wired, name):
 
 
 @pytest.mark.parametrize(
-    ("agent", "unwanted", "fault"),
+    ("agent", "unwanted", "error"),
     [
         ("umbrella", "fetch_wether", "Did you mean 'fetch_weather'?"),
         ("triage", "fetch_wether", "Did you mean 'fetch_weather'?"),
@@ -156,11 +156,11 @@ def test_a_file_selects_its_cases(project, wired, name):
         ("umbrella", {"name": "fetch_weather", "kind": "mcp"}, "is function, not mcp"),
     ],
 )
-def test_a_not_calls_that_nothing_could_match_is_no_pass(samples, agent, unwanted, fault):
+def test_a_not_calls_that_nothing_could_match_is_no_pass(samples, agent, unwanted, error):
     case = {"name": "mine", "agent": agent, "ask": "Hi", "expect": {"not_calls": [unwanted]}}
     samples.write("checks/mine.yaml", [case])
     (check,) = samples.json("smoke_test", "mine", status=1)["checks"]
-    assert fault in check["detail"]
+    assert error in check["detail"]
 
 
 def test_the_examples_in_a_new_agent_work_once_uncommented(project):

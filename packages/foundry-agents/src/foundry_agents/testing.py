@@ -20,7 +20,7 @@ from .errors import ProjectError
 from .project import Project
 from .recordings.files import file_of_test
 from .recordings.model import REPLAY_MISS, RecordedModel
-from .recordings.variables import Varies
+from .recordings.prompts import Varies
 from .results import Caller, PipelineResult, Result
 from .settings import ENDPOINT, MODEL, read_settings
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -234,7 +235,7 @@ class Case(StrictModel):
         for turn in self.all_turns:
             if turn.expect.judge and turn.expect.judge.grounded:
                 return True
-            for call in turn.expect.calls or []:
+            for call in [*(turn.expect.calls or []), *turn.expect.not_calls]:
                 if call.name == "file_search" and call.output is not None:
                     return True
         return False
@@ -253,9 +254,9 @@ class Case(StrictModel):
 Reading = tuple[list[Case], list[str]]  # the good cases, and the errors of the others
 
 
-def load_cases(root: Path, agents: list[str] | None = None) -> list[Case]:
+def load_cases(root: Path) -> list[Case]:
     """Every case in checks/, or a ProjectError with every error."""
-    cases, errors = read_cases(root, agents)
+    cases, errors = read_cases(root)
     if errors:
         raise ProjectError(*errors)
     return cases
@@ -334,6 +335,16 @@ def parse_cases(name: str, text: str) -> Reading:
             with errors.gather():
                 cases.append(source.validate(Case, data, number).written_at(source.place(number)))
     return cases, errors
+
+
+def as_yaml(data: Any) -> str:
+    """Cases as a person would write them."""
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
+
+
+def names_in_use(cases: list[Case], folder: Path) -> set[str]:
+    """In lower case, the names that a new case and its file in this folder cannot have."""
+    return {case.name.lower() for case in cases} | {path.stem.lower() for path in folder.glob("*")}
 
 
 def clashing_names(cases: list[Case]) -> Iterator[str]:

@@ -227,6 +227,9 @@ class _CaseRun:
             self._report(status, miss)
         if turn.expect.judge and evidence.last.status == "completed":
             await self._judge(turn.expect.judge)
+        elif turn.expect.judge and self._attempt.status == "passed":
+            detail = "Not judged: the turn ended as expected, which leaves no answer to grade."
+            self._report("not_judged", Miss(detail, "Take `judge` out of this turn."))
 
     def _withholds_approval(self, turn: Turn) -> bool:
         """On Azure an approved call acts on real systems, so the case has to ask for that."""

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic_core import to_json, to_jsonable_python
 
 from ..errors import ProjectError
@@ -15,7 +14,7 @@ from ..parsing.files import Source
 from ..project import Project
 from ..results import Outcome, ToolCall
 from ..settings import read_settings
-from .cases import clashing_names, parse_cases, read_cases, unknown_agents
+from .cases import as_yaml, clashing_names, names_in_use, parse_cases, read_cases, unknown_agents
 from .expectations import Evidence, broke
 from .matching import contains
 
@@ -58,12 +57,15 @@ def new_agent(project: Project, name: str) -> list[Path]:
 def draft_expect(question: str, result: Outcome, *, approved: bool = False) -> Json:
     """The `expect` of a turn that went well. It fails once a tool gives other values."""
     evidence = Evidence([result], Masker())
-    if evidence.last.last_error:
+    if result.last_error:
         raise ProjectError("This run failed, so a check of it would prove nothing.")
-    if evidence.last.status == "needs_approval":
+    if result.status == "needs_approval":
         raise ProjectError("A call still waits. Approve or deny it first.")
-    for call in filter(broke, evidence.calls):
-        raise ProjectError(f"The call of {call.name} failed, so a check of this run would fail.")
+    for call in evidence.calls:
+        if broke(call):
+            raise ProjectError(
+                f"The call of {call.name} failed, so a check of this run would fail."
+            )
     calls = [_expected_call(call, approved) for call in evidence.calls]
     output = _repeatable(to_jsonable_python(result.output), approved)
     expect = {"calls": calls, "cites": evidence.cited, "files": evidence.files, "output": output}
@@ -77,7 +79,7 @@ def draft_expect(question: str, result: Outcome, *, approved: bool = False) -> J
 def draft_case(project: Project, stem: str, case: Json) -> str:
     """A case as YAML with no secret in it, named `stem` or the first free `stem-N`."""
     masker = read_settings(project.root).masker
-    return _as_yaml([{"name": _free_name(project, stem), **masker.value(case)}])
+    return as_yaml([{"name": _free_name(project, stem), **masker.value(case)}])
 
 
 def save_case_text(project: Project, text: str) -> Path:
@@ -85,7 +87,7 @@ def save_case_text(project: Project, text: str) -> Path:
     masker = read_settings(project.root).masker
     data = Source("the check", text, decimals_as_text=True).data
     if masker.value(data) != data:
-        text = _as_yaml(masker.value(data))  # YAML's escapes can hide a secret from a search
+        text = as_yaml(masker.value(data))  # YAML's escapes can hide a secret from a search
     text = masker.text(text)
 
     cases, errors = parse_cases("the check", text)
@@ -146,14 +148,9 @@ def _facts(question: str, answer: str, approved: bool) -> list[str]:
 
 
 def _free_name(project: Project, stem: str) -> str:
-    taken = {case.name.lower() for case in read_cases(project.root)[0]}
-    taken |= {path.stem.lower() for path in project.root.glob("checks/*")}
+    taken = names_in_use(read_cases(project.root)[0], project.root / "checks")
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([stem], numbered) if name.lower() not in taken)
-
-
-def _as_yaml(data: Any) -> str:
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
 
 
 def _write_new(path: Path, text: str) -> None:

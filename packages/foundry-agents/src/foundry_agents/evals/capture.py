@@ -2,12 +2,12 @@
 
 import itertools
 from base64 import b64decode
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import yaml
-
+from ..checks.cases import as_yaml, names_in_use
 from ..client.api import Api
 from ..errors import ProjectError, RunError
 from ..history import Transcript, Turn
@@ -37,14 +37,18 @@ class Captured:
 
 
 @dataclass
-class _Exchange:
+class _Question:
     """A question, with the steps of a pipeline and the decisions that followed it."""
 
     turns: list[Turn]
 
     @property
-    def first(self) -> Turn:
-        return self.turns[0]
+    def text(self) -> str:
+        return self.turns[0].question
+
+    @property
+    def attachments(self) -> Sequence[str]:
+        return self.turns[0].attachments
 
     @property
     def agents(self) -> list[str]:
@@ -59,18 +63,18 @@ async def capture(foundry: Foundry, id: str, name: str | None = None) -> Capture
     """Write a conversation to evals/, up to its last thumb down. No file is overwritten."""
     conversation = await foundry.records.open(id)
     transcript = foundry.records.transcript(conversation)
-    exchanges = _exchanges(transcript)
+    questions = _questions(transcript)
     root = foundry.project.root
-    name = _free_name(foundry.project, name, exchanges[0].agents[0])
+    name = _free_name(foundry.project, name, questions[0].agents[0])
     contents = await _attachments(
-        Api(foundry.connection), id, conversation.record.tables, exchanges
+        Api(foundry.connection), id, conversation.record.tables, questions
     )
 
     folder = root / "evals" / name
     attachments: list[Path] = []
     missing: list[Path] = []
     turns = []
-    for number, (exchange, files) in enumerate(zip(exchanges, contents, strict=True), 1):
+    for number, (question, files) in enumerate(zip(questions, contents, strict=True), 1):
         paths = []
         for file_name, content in files:
             if content:
@@ -80,32 +84,31 @@ async def capture(foundry: Foundry, id: str, name: str | None = None) -> Capture
                 paths.append(folder / str(number) / file_name)
                 missing.append(paths[-1])
         attach = [path.relative_to(root).as_posix() for path in paths]
-        turns.append(_turn(exchange, attach, is_last=exchange is exchanges[-1]))
+        turns.append(_turn(question, attach, is_last=question is questions[-1]))
 
-    case = foundry.settings.masker.value(_case(name, transcript, exchanges[0].agents, turns))
-    text = HEADING + yaml.safe_dump([case], sort_keys=False, allow_unicode=True, width=100)
+    case = foundry.settings.masker.value(_case(name, transcript, questions[0].agents, turns))
+    text = HEADING + as_yaml([case])
     return Captured(save(folder.parent, f"{name}.yaml", text.encode()), attachments, missing)
 
 
-def _exchanges(transcript: Transcript) -> list[_Exchange]:
-    exchanges: list[_Exchange] = []
+def _questions(transcript: Transcript) -> list[_Question]:
+    questions: list[_Question] = []
     for turn in transcript.turns:
         if turn.question:
-            exchanges.append(_Exchange([turn]))
-        elif exchanges:
-            exchanges[-1].turns.append(turn)
-    if not exchanges:
+            questions.append(_Question([turn]))
+        elif questions:
+            questions[-1].turns.append(turn)
+    if not questions:
         raise ProjectError("This conversation holds no question.")
-    disliked = [number for number, one in enumerate(exchanges, 1) if one.feedback == "down"]
-    exchanges = exchanges[: max(disliked, default=len(exchanges))]
-    if any(exchange.agents != exchanges[0].agents for exchange in exchanges):
+    disliked = [number for number, one in enumerate(questions, 1) if one.feedback == "down"]
+    questions = questions[: max(disliked, default=len(questions))]
+    if any(question.agents != questions[0].agents for question in questions):
         raise ProjectError("Different agents were asked here, and a case has one or one pipeline.")
-    return exchanges
+    return questions
 
 
 def _free_name(project: Project, wanted: str | None, agent: str) -> str:
-    taken = {case.name.lower() for case in read_data_sets(project).cases}
-    taken |= {path.stem.lower() for path in project.root.glob("evals/*")}
+    taken = names_in_use(read_data_sets(project).cases, project.root / "evals")
     if wanted is None:
         numbered = (f"{agent}-{number}" for number in itertools.count(1))
         return next(name for name in numbered if name.lower() not in taken)
@@ -126,20 +129,20 @@ def _case(name: str, transcript: Transcript, agents: list[str], turns: list[Json
     return case | (turns[0] if len(turns) == 1 else {"turns": turns})
 
 
-def _turn(exchange: _Exchange, attach: list[str], is_last: bool) -> Json:
+def _turn(question: _Question, attach: list[str], is_last: bool) -> Json:
     """An earlier turn only has to go as it went. The last is judged."""
-    turn: Json = {"ask": exchange.first.question}
+    turn: Json = {"ask": question.text}
     if attach:
         turn["attach"] = attach
     expect: Json = {}
-    call = next((call for one in exchange.turns for call in one.calls), None)
+    call = next((call for one in question.turns for call in one.calls), None)
     if call:
         expect["waits"] = call.by or True
         if call.state != "waiting":
             turn["approve"] = call.state != "denied"
-    answer = exchange.turns[-1].text
+    answer = question.turns[-1].text
     is_answered = not call or call.state != "waiting"
-    if is_last and exchange.feedback == "up" and is_answered and answer.strip():
+    if is_last and question.feedback == "up" and is_answered and answer.strip():
         expect["judge"] = {"expected": answer}
     elif is_last and is_answered:
         expect["judge"] = {"rubric": RUBRIC}
@@ -147,19 +150,19 @@ def _turn(exchange: _Exchange, attach: list[str], is_last: bool) -> Json:
 
 
 async def _attachments(
-    api: Api, conversation: str, table_ids: list[str], exchanges: list[_Exchange]
+    api: Api, conversation: str, table_ids: list[str], questions: list[_Question]
 ) -> list[list[tuple[str, bytes | None]]]:
     """For each question, the name of each of its files, and the content if Foundry has it."""
-    if not any(exchange.first.attachments for exchange in exchanges):
-        return [[] for _ in exchanges]
+    if not any(question.attachments for question in questions):
+        return [[] for _ in questions]
     items = reversed(await Items(api, conversation).all())
     messages = [item["content"] for item in items if item.get("role") == "user"]
     tables = [await api.find(f"/files/{id}") or {} for id in table_ids]
     found = []
-    for exchange in exchanges:
-        parts = iter(_take_parts(messages, exchange.first.question, api.connection.settings.masker))
+    for question in questions:
+        parts = iter(_take_parts(messages, question.text, api.connection.settings.masker))
         files = []
-        for name in exchange.first.attachments:
+        for name in question.attachments:
             if PurePosixPath(name).suffix.lower() in TABLES:
                 files.append((name, await _take_table(api, tables, name)))
             else:

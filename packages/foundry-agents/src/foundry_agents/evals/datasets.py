@@ -1,6 +1,12 @@
-"""The cases in evals/: YAML as in checks/, or rows of questions in a table or in JSON Lines."""
+"""The cases in evals/: YAML as in checks/, or rows of questions in a table or in JSON Lines.
 
+Headings match exactly, but for letter case and spacing. Nothing is taken for a heading that it
+resembles, and whatever could drop an expectation, and so raise the pass rate, is refused.
+"""
+
+import ast
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,13 +32,49 @@ from ..parsing import tables
 from ..parsing.files import read_text
 from ..project import Project
 from ..settings import read_settings
-from .columns import case_data, is_expectation, is_question, meanings, refuse_to_skip
 
 SUFFIXES = (*YAML_SUFFIXES, *sorted(tables.EXTENSIONS), ".jsonl")
 # A data set in one of these forms is an error. Any other file that is not read gets a note.
 UNREADABLE_SUFFIXES = (".json", ".ndjson", ".numbers", ".ods", ".parquet", ".xls", ".xlsb", ".xlsm")
 MAX_ROWS = 10_000
 EXPECTED_JSON = "expected one JSON object on each line"
+
+HEADINGS = {
+    "question": "question, questions, question text, user question, ask, query, user query, "
+    "input, user input, prompt",
+    "expected": "expected, expected answer, expected answers, expected output, expected response, "
+    "correct answer, reference answer, ground truth, ground truth answer, truth",
+    "rubric": "rubric, expected behavior, expected behaviour",
+    "contains": "contains, must contain",
+    "lacks": "lacks, must not contain",
+    "cites": "cites, must cite",
+    "attach": "attach, attachment, attachments",
+    "agent": "agent",
+    "caller": "caller",
+    "approve": "approve",
+    "live": "live",
+    "name": "name",
+}
+EXPECTATIONS = ("expected", "rubric", "contains", "lacks", "cites")
+CASE_KEYS = ("name", "agent", "caller", "approve", "live")  # which a case takes as they are
+# Beside a column of expected answers, this one holds what some earlier model said.
+BARE_ANSWER = ("answer", "answers")
+# Without the turns that came before, the question is another question.
+EARLIER_TURNS = ("chathistory", "conversationhistory", "conversationnumber", "history", "messages")
+# To skip a column with one of these words in its heading would raise the pass rate.
+EXPECTS = re.compile(
+    r"\b(must\w*|should\w*|expect\w*|require[sd]?|forbid\w*|banned|prohibited|disallowed|avoid"
+    r"|contain(s|ing)?|includes?|excludes?|mentions?|says?|lacks?|cites?|keywords?|never|not"
+    r"|cannot|\w+n ?t (have|use)|criteri\w+|assert\w*|rubrics?|truths?|(block|deny) ?list)\b"
+    r"|^(calls|judge)$"
+)
+BULLET = re.compile(r"^([-*\u2022\u2013\u00b7](\s+|$|(?=[^\W\d]))|(\d\d?|[a-z])\)\s+)")
+NUMBERING = re.compile(r"^\d\d?\.\s+")
+QUOTED = re.compile(r"\"[^\"]+\"|'[^']+'|\u201c[^\u201d]+\u201d|\u2018[^\u2019]+\u2019")
+# What a spreadsheet has in place of a value: a formula that was never computed, or its error.
+NO_VALUE = re.compile(r"=.+|#(N/A|NAME\?|[A-Z/0]+!)", re.DOTALL)
+SEPARATOR = re.compile(r"[;\uff1b\n]")
+OTHER_SEPARATOR = re.compile(r"[,\uff0c\u3001](?!\d{1,3}(?!\d))|\|| / | or ", re.IGNORECASE)
 
 
 @dataclass
@@ -169,10 +211,10 @@ class _Reader:
     def _read_table(self, table: Table, agent: str | None) -> None:
         plain_rows = [row for row in table.rows if not _is_whole_case(row)]
         filled = dict.fromkeys(heading for row in plain_rows for heading, _ in row.cells)
-        meaning_of = meanings(table.headings)
+        meaning_of = _meanings(table.headings)
         unused = [heading for heading in filled if heading not in meaning_of]
         for heading in unused:
-            refuse_to_skip(heading)
+            _refuse_to_skip(heading)
         uses = [
             f"{heading!r} as {meaning_of[heading]}" for heading in filled if heading in meaning_of
         ]
@@ -186,7 +228,7 @@ class _Reader:
                 if _is_whole_case(row):
                     self._add_case(dict(row.cells), row.place, agent)
                 elif values := _by_meaning(table, row, meaning_of):
-                    self._add_case(case_data(values), row.place, agent)
+                    self._add_case(_case_data(values), row.place, agent)
                 else:
                     self.data.notes.append(f"{row.place}: not used, as it holds only notes.")
 
@@ -227,12 +269,121 @@ def _by_meaning(table: Table, row: Row, meaning_of: dict[str, str]) -> Json:
     return values
 
 
+def _key(heading: str) -> str:
+    return re.sub(r"[\s_-]+|[:*?]+\s*$", "", heading).casefold()
+
+
+MEANING_OF = {
+    _key(heading): meaning for meaning, known in HEADINGS.items() for heading in known.split(",")
+}
+
+
+def _is_question(heading: str) -> bool:
+    """Whether this heading stands over questions."""
+    return MEANING_OF.get(_key(heading)) == "question"
+
+
+def _is_expectation(heading: str) -> bool:
+    """Whether this is a known heading that says what an answer should be."""
+    return MEANING_OF.get(_key(heading)) in EXPECTATIONS or _key(heading) in BARE_ANSWER
+
+
+def _meanings(headings: Sequence[str]) -> dict[str, str]:
+    """What the known headings mean. The other columns are their author's own."""
+    found = {one: MEANING_OF[_key(one)] for one in headings if _key(one) in MEANING_OF}
+    if "expected" not in found.values():
+        found |= {one: "expected" for one in headings if _key(one) in BARE_ANSWER}
+    return found
+
+
+def _refuse_to_skip(heading: str) -> None:
+    """Raise ValueError if a column that is not used would change what a run means."""
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))).lower()
+    advice = "If it is only a note, start its heading with `note`."
+    if _key(heading) in EARLIER_TURNS:
+        raise ValueError(
+            f"a row is one question, so {heading!r} would not reach the agent. Write a "
+            f"conversation as a case with `turns`. {advice}"
+        )
+    if EXPECTS.search(words) and not words.startswith(("note", "comment")):
+        raise ValueError(
+            f"nothing would check what {heading!r} holds. Call it expected, rubric, contains, "
+            f"lacks or cites. {advice}"
+        )
+
+
+def _case_data(values: Json) -> Json:
+    """A row's filled cells, by their meaning, in the form of a case in checks/."""
+    if "question" not in values:
+        raise ValueError("the question is missing.")
+    for cell in (values["question"], values.get("lacks")):  # with either, the row would pass
+        if isinstance(cell, str) and NO_VALUE.fullmatch(cell):
+            raise ValueError(
+                f"{cell[:40]!r} is a formula or its error. Type the value, or put quotes around it."
+            )
+    _refuse_other_separators(values.get("lacks"))
+    expect = {
+        "answer": _several(values.get("contains")),
+        "lacks": _several(values.get("lacks")),
+        "cites": _several(values.get("cites")),
+        "judge": {key: values[key] for key in ("expected", "rubric") if key in values},
+    }
+    expect = {key: value for key, value in expect.items() if value}
+    if not expect:
+        raise ValueError("nothing is expected. Fill in expected, rubric, contains, lacks or cites.")
+    case: Json = {key: values[key] for key in CASE_KEYS if key in values}
+    attach = _several(values.get("attach"))
+    return {**case, "ask": values["question"], "attach": attach, "expect": expect}
+
+
+def _refuse_other_separators(cell: Any) -> None:
+    """Read as one text, a list would never be found, and the row would always pass."""
+    if not isinstance(cell, str) or _as_written_list(cell) is not None:
+        return
+    for part in _parts(cell):
+        found = OTHER_SEPARATOR.search(part)
+        if found and not QUOTED.fullmatch(part):
+            raise ValueError(
+                f"what the answer must not contain has {found[0].strip()!r} in it. Put semicolons "
+                "between several texts, or quotes around a single one."
+            )
+
+
+def _several(cell: Any) -> list[Any]:
+    """The texts of a cell, without the bullets and quotes that people put around them."""
+    if cell is None:
+        return []
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, list) else [cell]
+    written = _as_written_list(cell)
+    if written is not None:
+        return written
+    return [part[1:-1] if QUOTED.fullmatch(part) else part for part in _parts(cell)]
+
+
+def _parts(cell: str) -> list[str]:
+    if QUOTED.fullmatch(cell) and SEPARATOR.search(cell):
+        cell = cell[1:-1]
+    parts = [part.strip() for part in SEPARATOR.split(cell) if part.strip()]
+    if len(parts) > 1 and all(map(NUMBERING.match, parts)):  # "1. Mai" alone is a date
+        return [NUMBERING.sub("", part) for part in parts]
+    return list(filter(None, (BULLET.sub("", part) for part in parts)))
+
+
+def _as_written_list(cell: str) -> list[Any] | None:
+    """A script that exports a list to a cell writes `["a", "b"]` or `['a', 'b']`."""
+    if re.fullmatch(r"\[\s*([\"'].*)?\]", cell, re.DOTALL):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return list(ast.literal_eval(cell))
+    return None
+
+
 def _split_at_headings(lines: tables.Lines, place: str, *, is_typed: bool) -> list[Table]:
     """A table starts at each row that has a heading for questions and one for an expectation."""
     starts = {
         line
         for line, cells in lines.items()
-        if any(map(is_question, cells)) and any(map(is_expectation, cells))
+        if any(map(_is_question, cells)) and any(map(_is_expectation, cells))
     }
     _refuse_half_known_headings(lines, place, min(starts, default=None))
     found: list[Table] = []
@@ -259,15 +410,15 @@ def _split_at_headings(lines: tables.Lines, place: str, *, is_typed: bool) -> li
 def _asks(table: Table, cells: list[str]) -> bool:
     """Whether a row has a real question, whatever words such as "Query" its other cells hold."""
     pairs = zip(table.headings, cells, strict=False)
-    return any(is_question(heading) and cell and not meanings([cell]) for heading, cell in pairs)
+    return any(_is_question(heading) and cell and not _meanings([cell]) for heading, cell in pairs)
 
 
 def _renames_columns(headings: list[str], cells: list[str]) -> bool:
     """Whether a row has a known heading where a question or an expectation should be."""
-    used = meanings(headings)
+    used = _meanings(headings)
     pairs = zip(headings, cells, strict=False)
     return any(
-        is_question(cell) if is_question(heading) else heading in used and is_expectation(cell)
+        _is_question(cell) if _is_question(heading) else heading in used and _is_expectation(cell)
         for heading, cell in pairs
     )
 
@@ -281,7 +432,7 @@ def _refuse_half_known_headings(lines: tables.Lines, place: str, start: int | No
         cells = list(filter(None, lines[line]))
         if len(cells) < 2 or cells[0].endswith(":"):
             continue  # a title, or a note such as `Owner:` beside a name
-        if any(map(is_question, cells)) or any(map(is_expectation, cells)):
+        if any(map(_is_question, cells)) or any(map(_is_expectation, cells)):
             raise _no_headings(f"{place}:{line}", cells)
         return
 

@@ -1,9 +1,10 @@
 """The emulator's model for one case: it answers from the case's recording."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from functools import partial
 
 from foundry_emulator.errors import ApiError
@@ -12,13 +13,14 @@ from foundry_emulator.models import Call, Commentary, Model, Piece, Prompt, Refu
 from ..errors import ProjectError
 from ..masking import Masker
 from ..settings import JUDGE_MODEL, MODEL, Settings
-from .differences import describe, labelled
 from .files import RecordingFile, Texts, Turn
-from .prompts import PortablePrompt, changed
-from .variables import Variables, Varies, fill
+from .prompts import PortablePrompt, Variables, Varies, changed, fill
 
 REPLAY_MISS = "replay_miss"
 ERRORS_THAT_ANSWER = ("content_filter", "context_length_exceeded")  # a case may expect these
+MOST_DIFFERENCES = 3  # that a miss shows
+EXCERPT_LENGTH = 110
+EXCERPT_LEAD = 30  # characters that are shown before the first that differs
 
 
 class RecordedModel:
@@ -68,7 +70,7 @@ class RecordedModel:
             return self._real.name(deployment)
         turns = [turn for turn in self._stored if turn.deployment == deployment] or self._stored
         if not turns:
-            return "no recording"
+            return ""  # nothing can answer
         models = " and ".join(dict.fromkeys(turn.model for turn in turns))
         return f"a recording of {models} from {max(turn.recorded for turn in turns)}"
 
@@ -166,9 +168,9 @@ class RecordedModel:
         recorded = []
         for turn in sorted(self._stored, key=lambda turn: turn in self._played):
             model = deployment if self._is_from(turn, deployment) else turn.deployment
-            recorded.append(labelled(turn.setup | {"model": model}, self._filled(turn, new)))
-        now = labelled(prompt.setup | {"model": deployment}, prompt.messages)
-        difference = describe(now, recorded) or "The case's `varies` is not what it was."
+            recorded.append(_labelled(turn.setup | {"model": model}, self._filled(turn, new)))
+        now = _labelled(prompt.setup | {"model": deployment}, prompt.messages)
+        difference = _diff(now, recorded) or "The case's `varies` is not what it was."
         return f"The prompt (+) is not the one in {self.file.name} (-).\n{difference}"
 
     def _explain_missing_file(self, prompt: PortablePrompt) -> str:
@@ -177,8 +179,8 @@ class RecordedModel:
         with suppress(ProjectError):
             nearest = self.file.nearest()
             if nearest and (turns := nearest.read()):
-                recorded = labelled(turns[0].setup, turns[0].messages)
-                difference = describe(labelled(prompt.setup, prompt.messages), [recorded])
+                recorded = _labelled(turns[0].setup, turns[0].messages)
+                difference = _diff(_labelled(prompt.setup, prompt.messages), [recorded])
                 return f"{missing} The nearest is {nearest.name} (-).\n{difference}".strip()
         return missing
 
@@ -212,3 +214,55 @@ def _as_piece(texts: Texts) -> Piece:
         case {"error": code, "message": message}:
             raise ApiError(400, code, message)
     raise ApiError(400, REPLAY_MISS, f"A recording cannot answer with {', '.join(texts)}.")
+
+
+def _labelled(setup: Texts, messages: list[Texts]) -> Texts:
+    """Every text of a prompt, under the words by which a diff names it."""
+    parts = dict(setup)
+    for number, message in enumerate(messages, 1):
+        for key, text in message.items():
+            what = f"{key} of {message['call']}" if key != "call" and "call" in message else key
+            parts[f"message {number}, {what}"] = text
+    return parts
+
+
+def _diff(now: Texts, recorded: Sequence[Texts]) -> str:
+    """What differs from the nearest of the recorded prompts, or the first if several are."""
+    nearest = min(recorded, key=lambda one: _distance(now, one))
+    labels = _differing(now, nearest)
+    lines = []
+    for label in labels[:MOST_DIFFERENCES]:
+        same = _first_difference(nearest.get(label, ""), now.get(label, ""))
+        lines.append(f"{label}:")
+        for sign, parts in (("-", nearest), ("+", now)):
+            if label in parts:
+                lines.append(f"{sign} {_excerpt(parts[label], same)}")
+    if len(labels) > MOST_DIFFERENCES:
+        lines.append(f"And {len(labels) - MOST_DIFFERENCES} more.")
+    return "\n".join(lines)
+
+
+def _differing(one: Texts, other: Texts) -> list[str]:
+    return [label for label in one | other if one.get(label) != other.get(label)]
+
+
+def _distance(one: Texts, other: Texts) -> tuple[int, float]:
+    """How many texts differ, and then how much."""
+    labels = _differing(one, other)
+    pairs = [(one.get(label, "").split(), other.get(label, "").split()) for label in labels]
+    return len(labels), sum(1 - SequenceMatcher(None, a, b).quick_ratio() for a, b in pairs)
+
+
+def _first_difference(one: str, other: str) -> int:
+    places = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(places, min(len(one), len(other)))
+
+
+def _excerpt(text: str, at: int) -> str:
+    start = max(0, at - EXCERPT_LEAD)
+    excerpt = text[start : start + EXCERPT_LENGTH].replace("\n", r"\n")
+    if start:
+        excerpt = f"...{excerpt}"
+    if start + EXCERPT_LENGTH < len(text):
+        excerpt += "..."
+    return excerpt
