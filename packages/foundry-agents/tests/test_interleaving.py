@@ -313,7 +313,7 @@ Store.write = overwrite
 """,
     "a writer does not know its own write": """
 parse = ledger._parse
-ledger._parse = lambda api, blob: parse(api, blob).changed(writes=[])
+ledger._parse = lambda *given: parse(*given).changed(writes=[])
 """,
     "the names are not put back": """
 async def skip(api, may_disable): ...

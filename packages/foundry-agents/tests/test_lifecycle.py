@@ -6,7 +6,7 @@ import pytest
 
 from foundry_agents.project import Project
 from foundry_agents.releases.ledger import marker_name
-from foundry_agents.releases.names import FileName
+from foundry_agents.releases.stores import FileName
 from support.teams import IDENTITY, clone, everything, kept_releases, listed, stored_ledger, writes
 
 OTHER_IDENTITY = "f" * 32

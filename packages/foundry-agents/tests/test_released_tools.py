@@ -10,7 +10,7 @@ from foundry_agents import Foundry, RunError
 from foundry_agents.client.api import Api
 from foundry_agents.project import Project
 from foundry_agents.releases import binding
-from foundry_agents.releases.definitions import file_ids
+from foundry_agents.releases.objects import file_ids
 from support.teams import ask, ask_new_host, clone, listed, uploaded_texts, uploads, writes
 
 TOTAL = "What is the total of visits?"

@@ -1,5 +1,19 @@
 """What Foundry serves: numbered releases for everyone, and a sandbox for each checkout.
 
-`manager.Releases` changes what is served, and `resolver.Resolver` picks the version for a question.
-docs/internals.md describes what both keep in Foundry and in the state store.
+There are two ways in. `manager.Releases` changes what is served:
+
+    drafts    reads the working copy
+    state     reads the ledger, and what Foundry holds
+    plan      compares the two, and writes nothing
+    rollout   uploads, adds versions, and writes the ledger
+    cleanup   deletes what no kept release needs
+    hosted    deploys the hosted agents, whose zips `bundle` makes
+
+`resolver.Resolver` picks the version that answers a question:
+
+    binding   joins a released version to the code of this app
+    sandbox   makes a version of a working copy that differs from the release
+
+Both rest on what is stored, which docs/internals.md describes: the `ledger`, the names and metadata
+of our `objects` in Foundry, and the `stores` of documents. `migration` reads the earlier formats.
 """

@@ -20,19 +20,9 @@ from ..tools.functions import FunctionEntry
 from ..tools.mcp import McpEntry
 from ..tools.openapi import OpenApiEntry, OpenApiTool
 from ..tools.registry import TOOLS
-from .definitions import functions
-from .records import AppNeeds
+from .ledger import AppNeeds
 
 Entry = tuple[str, StrictModel]
-
-
-def tool_entries(project: Project, file: AgentFile) -> list[Any]:
-    """A file's `tools` as JSON. With no such key, that is what the project grants at present."""
-    if file.front.tools is not None:
-        return file.front.tools
-    loading = _loading(project, file)
-    granted = [entry for kind in TOOLS for entry in kind.granted(loading)]
-    return [entry.model_dump(mode="json", exclude_unset=True) for entry in granted]
 
 
 def bind(
@@ -64,8 +54,13 @@ def bind(
 
 def app_needs(project: Project, file: AgentFile) -> AppNeeds:
     """What a release records of a file, but for its folders."""
+    tools = file.front.tools
+    if tools is None:  # with no such key, it has what the project grants at present
+        context = _load_context(project, file)
+        granted = [entry for kind in TOOLS for entry in kind.granted(context)]
+        tools = [entry.model_dump(mode="json", exclude_unset=True) for entry in granted]
     return AppNeeds(
-        tools=tool_entries(project, file),
+        tools=tools,
         output=file.front.output,
         groups=file.front.groups,
         max_output_tokens=file.front.max_output_tokens,
@@ -109,7 +104,7 @@ def _load(
         if rebuilt[_class_of(entry)] is None
     ]
     file = replace(file, tools=tuple(entries))
-    agent = load_agent(file, project.remote_name(name), _loading(project, file))
+    agent = load_agent(file, project.remote_name(name), _load_context(project, file))
     tools = [*agent.tools, *(tool for built in rebuilt.values() for tool in built or ())]
     tools.sort(key=lambda tool: TOOLS.index(type(tool)))
     return replace(agent, tools=tuple(tools), instructions=definition.get("instructions") or "")
@@ -140,7 +135,7 @@ def _file(name: str, **front: Any) -> AgentFile:
     return parse_agent(name, "release", text)
 
 
-def _loading(project: Project, file: AgentFile) -> LoadContext:
+def _load_context(project: Project, file: AgentFile) -> LoadContext:
     return LoadContext(
         root=project.root,
         agent=file.name,
@@ -257,7 +252,9 @@ def _is_own(root: Path, file: Path) -> bool:
 def _check_functions(agent: Agent, definition: Json) -> None:
     known = {function.name: function for tool in agent.tools for function in tool.functions()}
     has_server = any(type(tool).open is not Tool.open for tool in agent.tools)
-    for released in functions(definition):
+    for released in definition.get("tools") or []:
+        if released.get("type") != "function":
+            continue
         name = released["name"]
         if name in known:
             _check_parameters(name, released.get("parameters") or {}, known[name].parameters)

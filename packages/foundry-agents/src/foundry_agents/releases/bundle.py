@@ -29,7 +29,7 @@ from ..project.agent import Agent
 from ..secret_settings import find_secrets
 from ..settings import STORE, VARIABLE, Settings
 from ..tools.base import Tool
-from .names import hash_of
+from .objects import hash_of
 
 MAX_BYTES = 250 * 10**6
 IGNORE_FILE = ".agentignore"
@@ -53,7 +53,7 @@ ENTRY = '''"""Serves one agent. `agents apply` wrote this file."""
 
 import os
 import sys
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 root = Path(__file__).resolve().parent
 os.chdir(root)

@@ -1,23 +1,27 @@
-"""Find what no kept release needs, and delete it.
+"""Find what no kept release and no checkout needs, and delete it.
 
-The list goes into the ledger's write, and only what that write lists is deleted. An apply that
+What releases leave behind is listed in the ledger's write, and only that is deleted. An apply that
 began earlier then loses its own write, and one that begins later reuses only what a kept release
 names. So a delete can land at any time, however late, and harm no release.
 """
+
+from collections.abc import Collection
 
 from ..client.api import Api
 from ..concurrency import for_each
 from ..json_values import Json
 from . import hosted
-from .definitions import ids_in, latest_version, pinned_version
-from .ledger import marker_name
-from .names import label, role_of
-from .records import Ledger, ReleasedAgent, Trash
-from .reports import Pin
+from .ledger import Ledger, ReleasedAgent, Trash, marker_name
+from .objects import ids_in, label, role_of
+from .reports import Change, Pin
+from .sandbox import SANDBOX_DAYS
 from .state import RemoteState
 from .stores import delete_documents
 
-ORPHAN_SECONDS = 24 * 3600  # what no release ever named may belong to an apply that is under way
+DAY = 24 * 3600
+ORPHAN_SECONDS = DAY  # what no release ever named may belong to an apply that is under way
+
+VersionId = tuple[str, str]  # an agent's name in Foundry, and a version's number
 
 
 def without_old_releases(ledger: Ledger, pins: list[Pin]) -> Ledger:
@@ -36,21 +40,22 @@ def without_old_releases(ledger: Ledger, pins: list[Pin]) -> Ledger:
 
 async def find_trash(state: RemoteState, ledger: Ledger, added: list[Json], now: int) -> Trash:
     """What `ledger` will not need, given the versions just added and the time in Foundry."""
-    pinned = await _pinned_versions(state)
-    needed = {_place(record) for record in ledger.records}
-    needed |= {(version["name"], version["version"]) for version in pinned}
-    dropped = [record for record in state.ledger.records if _place(record) not in needed]
+    pins = [(agent.name, agent.pin) for agent in state.released.values() if agent.pin]
+    pinned = await _find_versions(state.api, pins)
+    needed = {*map(_recorded_id, ledger.kept_agents), *map(_id, pinned)}
+    dropped = [each for each in state.ledger.kept_agents if _recorded_id(each) not in needed]
     versions = await _old_versions(state, dropped, added, needed)
     versions += await hosted.old_versions(state, ledger)
 
     # Somebody's own agent may search one of our stores.
-    used = ids_in([*added, *pinned, *state.latest_versions(None)])
-    used |= {id for record in ledger.records for id in record.stores}
-    new = {(version["name"], version["version"]) for version in added}
-    used |= await state.data_files(each for each in ledger.records if _place(each) not in new)
+    used = ids_in([*added, *pinned, *(agent.latest for agent in state.with_role(None))])
+    used |= {id for record in ledger.kept_agents for id in record.stores}
+    new = set(map(_id, added))
+    used |= await state.data_files(r for r in ledger.kept_agents if _recorded_id(r) not in new)
     due = {id for record in dropped for id in record.stores} | await state.data_files(dropped)
     due |= {*state.ledger.trash.stores, *state.ledger.trash.files}
 
+    state.inventory.forget_stores()
     stores = [
         store["id"]
         for store in await state.inventory.stores("release")
@@ -64,12 +69,11 @@ async def find_trash(state: RemoteState, ledger: Ledger, added: list[Json], now:
 async def remaining_trash(state: RemoteState) -> Trash:
     """What the ledger lists for deletion, and is still there."""
     trash = state.ledger.trash
-    found = await for_each(trash.versions, lambda place: state.api.version(*place))
     stores = {store["id"] for store in await state.inventory.stores()} if trash.stores else set()
     files = await state.inventory.files() if trash.files else {}
     return Trash(
-        agents=[name for name in trash.agents if name in state.roles],
-        versions=[(version["name"], version["version"]) for version in found if version],
+        agents=[name for name, each in state.agents.items() if each.role and name in trash.agents],
+        versions=list(map(_id, await _find_versions(state.api, trash.versions))),
         stores=[id for id in trash.stores if id in stores],
         files=[id for id in trash.files if id in files],
     )
@@ -89,48 +93,79 @@ async def delete_trash(api: Api, trash: Trash) -> None:
     await delete_documents(api, stores=trash.stores, files=trash.files)
 
 
-def _place(record: ReleasedAgent) -> tuple[str, str]:
+async def idle_checkouts(state: RemoteState, now: int) -> set[str]:
+    """The checkouts whose stores have all expired, and whose agents are as old."""
+    versions = [agent.latest for agent in state.with_role("sandbox")]
+    stores = await state.inventory.stores("sandbox")
+    active = [store for store in stores if store["status"] != "expired"]
+    active += [version for version in versions if version["created_at"] > now - SANDBOX_DAYS * DAY]
+    known = {label(found, "checkout") for found in [*versions, *stores]}
+    return known - {label(found, "checkout") for found in active}
+
+
+async def remove_sandboxes(state: RemoteState, checkouts: Collection[str] | None) -> list[Change]:
+    """Delete the agents, stores and files of these checkouts, or of all. No release uses them."""
+    if checkouts is not None and not checkouts:
+        return []
+
+    def goes(checkout: str) -> bool:
+        return checkouts is None or checkout in checkouts
+
+    inventory = state.inventory
+    agents = [a.name for a in state.with_role("sandbox") if goes(label(a.latest, "checkout"))]
+    stores = [each for each in await inventory.stores("sandbox") if goes(label(each, "checkout"))]
+    listed = await inventory.files()
+    files = [id for id, name in listed.items() if name.checkout and goes(name.checkout)]
+    trash = Trash(agents=agents, stores=[store["id"] for store in stores], files=files)
+    await delete_trash(state.api, trash)
+
+    changes = [Change("delete", "agent", name) for name in agents]
+    changes += map(state.store_removal, stores)
+    if files:
+        changes.append(Change("delete", "document", f"{len(files):,} of a sandbox's own"))
+    return changes
+
+
+def _id(version: Json) -> VersionId:
+    return version["name"], version["version"]
+
+
+def _recorded_id(record: ReleasedAgent) -> VersionId:
     return record.remote_name, record.version
 
 
-async def _pinned_versions(state: RemoteState) -> list[Json]:
-    pins = [(agent["name"], pinned_version(agent)) for agent in state.released().values()]
-    places = [(name, version) for name, version in pins if version]
-    return list(filter(None, await for_each(places, lambda place: state.api.version(*place))))
+async def _find_versions(api: Api, ids: list[VersionId]) -> list[Json]:
+    return [version for version in await for_each(ids, lambda id: api.version(*id)) if version]
 
 
 async def _old_versions(
-    state: RemoteState,
-    dropped: list[ReleasedAgent],
-    added: list[Json],
-    needed: set[tuple[str, str]],
-) -> list[tuple[str, str]]:
+    state: RemoteState, dropped: list[ReleasedAgent], added: list[Json], needed: set[VersionId]
+) -> list[VersionId]:
     """The versions that we made and no longer need. Only agents that changed can have any."""
     api = state.api
-    were_released = {_place(record) for record in dropped} | set(state.ledger.trash.versions)
+    were_released = {*map(_recorded_id, dropped), *state.ledger.trash.versions}
     names = {name for name, _ in were_released} | {version["name"] for version in added}
-    names = {name for name in names if state.roles.get(name) != "hosted"}
+    names -= {agent.name for agent in state.with_role("hosted")}
     old = []
     for versions in await for_each(sorted(names), api.versions):
         # The latest stays. Foundry would hand it to an apply that sends the same definition.
         for version in versions[1:]:
-            place = (version["name"], version["version"])
             is_ours = role_of(api.slug, version) and label(version, "release")
-            if place not in needed and (is_ours or place in were_released):
-                old.append(place)
+            if _id(version) not in needed and (is_ours or _id(version) in were_released):
+                old.append(_id(version))
     return old
 
 
-def _old_agents(state: RemoteState, needed: set[tuple[str, str]]) -> list[str]:
+def _old_agents(state: RemoteState, needed: set[VersionId]) -> list[str]:
     """The agents that exist only for the sake of a version, such as its copy on another model."""
     in_use = {name for name, _ in needed} | {marker_name(state.api.slug)}
     sources = {f"{name}:{version}" for name, version in needed}
     return [
-        name
-        for name, role in state.roles.items()
-        if role not in ("release", "hosted", "sandbox")
-        and name not in in_use
-        and label(latest_version(state.agents[name]), "source") not in sources
+        agent.name
+        for agent in state.agents.values()
+        if agent.role not in (None, "release", "hosted", "sandbox")
+        and agent.name not in in_use
+        and label(agent.latest, "source") not in sources
     ]
 
 
@@ -141,9 +176,8 @@ async def _old_files(
     files = await inventory.files()
     # A sandbox borrows the files that it has in common with a release, and may outlive that.
     unused = {id for id, name in files.items() if not name.checkout}
-    unused -= used | ids_in(state.latest_versions("sandbox"))
-    long_ago = now - ORPHAN_SECONDS
-    due = due | {id for id in unused if inventory.uploaded_at[id] < long_ago}
+    unused -= used | ids_in(agent.latest for agent in state.with_role("sandbox"))
+    due = due | {id for id in unused if inventory.uploaded_at[id] < now - ORPHAN_SECONDS}
     for attached in await for_each(old_stores, inventory.attached):
         due.update(attached)
     unused &= due

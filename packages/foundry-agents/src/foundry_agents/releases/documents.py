@@ -1,20 +1,54 @@
-"""Find a release's document on disk. Foundry does not hand back a file that was uploaded."""
+"""From a file that Foundry cites back to the project's own, as it hands back no upload."""
 
 import asyncio
-from collections.abc import Collection
-from functools import partial
+import posixpath
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
+from pathlib import Path
 
 from ..client.api import Api
 from ..client.connection import Connection
 from ..history import Turn
 from ..parsing.files import inside
+from ..parsing.folders import walk
 from ..tools.documents import Document, short_hash
 from .cache import Cache
 from .ledger import read_ledger
-from .stores import Inventory
+from .stores import FileName, Inventory
 
 # A release's store never changes, and listing a large one takes many requests.
 _hashes = Cache[dict[str, str]]()
+
+
+class ProjectPaths:
+    """Turns the names of uploaded files back into the paths that the user knows."""
+
+    def __init__(self, root: Path, folders: Sequence[str]) -> None:
+        self._root = root
+        self._folders = folders
+
+    @cached_property
+    def _by_hash(self) -> dict[str, str]:
+        paths = []
+        for folder in self._folders:
+            place = (self._root / folder).resolve()
+            if place.is_dir() and place.is_relative_to(self._root):
+                paths += [path for path, _ in walk(self._root, place, folder)]
+        return {short_hash(path.encode()): path for path in paths}
+
+    def path_of(self, uploaded: str) -> str:
+        """The path of an uploaded file, or as much of its name as is known."""
+        name = FileName.parse(uploaded)
+        if not name:
+            return uploaded
+        if name.path in self._by_hash:
+            return self._by_hash[name.path]
+        # A release may have a document that this checkout lacks. The hash can confirm a guess.
+        for folder in {*self._folders, *map(posixpath.dirname, self._by_hash.values())}:
+            guess = f"{folder}/{name.plain}"
+            if short_hash(guess.encode()) == name.path:
+                return guess
+        return name.plain
 
 
 async def cited_document(
@@ -42,7 +76,7 @@ async def released_document(
 
     With `agents`, only their documents count. None also if the release is no longer kept.
     """
-    release = (await read_ledger(api)).ledger.release(number)
+    release = (await read_ledger(api)).release(number)
     records = release.agents if release else {}
     for name, record in records.items():
         if agents is not None and name not in agents:

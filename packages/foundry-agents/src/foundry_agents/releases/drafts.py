@@ -1,10 +1,11 @@
-"""The agents of the working copy as they would be released, and which of them are ready."""
+"""The agents of the working copy, as they would be released."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
-from ..client.connection import Connection
+from ..client.api import Api
 from ..errors import NotSetUpError, Problems, ProjectError, UnsetSettingError
 from ..json_values import Json
 from ..project.agent import Agent, as_template
@@ -12,82 +13,88 @@ from ..settings import MODEL, Settings
 from ..tools.documents import Folder
 from ..tools.toolbox import Toolbox
 from .binding import app_needs
-from .definitions import used_ids
-from .folders import Snapshot
-from .names import hash_of
-from .records import AppNeeds, ReleasedAgent
+from .ledger import AppNeeds, ReleasedAgent
+from .objects import hash_of, used_ids
 from .reports import LeftOut
+from .stores import Snapshot
 
 # A conversation's tables reach the code interpreter through inputs like this one.
 ATTACHMENT_SLOT = {"required": False, "default_value": "", "schema": {"type": "string"}}
 MAX_DESCRIPTION = 512
 
-Snapshots = dict[tuple[str, bool], Snapshot]
-
-
-@dataclass
-class Links:
-    """What a definition points at. For each folder, that is one store or its files."""
-
-    connection: Connection
-    find_connection: Callable[[str], Awaitable[str]]
-    ids: dict[tuple[str, bool], list[str]] = field(default_factory=dict)
-
-    @property
-    def settings(self) -> Settings:
-        """The settings of the run."""
-        return self.connection.settings
-
-    @property
-    def on_azure(self) -> bool:
-        """False for an emulator."""
-        return self.connection.on_azure
-
-    def add(self, snapshot: Snapshot, ids: list[str]) -> None:
-        """Say which store, or which files, stand for a folder."""
-        self.ids[_key(snapshot.folder)] = ids
-
-    async def vector_store(self, folder: Folder) -> str:
-        """The id of the folder's store."""
-        return self.ids[_key(folder)][0]
-
-    async def files(self, folder: Folder) -> list[str]:
-        """The ids of the folder's files."""
-        return self.ids[_key(folder)]
-
-    async def connection_id(self, name: str) -> str:
-        """The full id of one of the project's connections."""
-        return await self.find_connection(name)
+FolderKey = tuple[str, bool]
+# What stands for each folder in Foundry: one store or, for a folder of data, its files.
+FolderIds = Mapping[Snapshot, list[str]]
 
 
 @dataclass(frozen=True)
 class Draft:
-    """An agent as it would be released now."""
+    """An agent as it would be released now.
 
-    connection: Connection
+    Attributes:
+        fingerprint: A hash of the definition that takes no request, without what the stores hold.
+    """
+
+    api: Api
     agent: Agent
     model: str
     functions: list[Json]
     snapshots: list[Snapshot]
+    fingerprint: str = ""
+
+    @classmethod
+    async def read(
+        cls,
+        api: Api,
+        agent: Agent,
+        toolbox: Toolbox,
+        folders: Mapping[FolderKey, Snapshot],
+        model: str | None = None,
+    ) -> Self:
+        """Ask the agent's MCP servers for their tools. `model` wins over the agent's own."""
+        functions = await toolbox.functions(agent.tools, agent.file.source.place("tools"))
+        model = model or agent.file.front.model or api.connection.settings.require(MODEL)
+        snapshots = [folders[_key(folder)] for folder in _folders(agent)]
+        draft = cls(api, agent, model, [each.definition() for each in functions], snapshots)
+
+        async def by_name(connection: str) -> str:
+            return connection
+
+        ids = {s: [s.folder.identity if s.folder.searchable else s.digest] for s in snapshots}
+        return replace(draft, fingerprint=hash_of(await draft._definition(ids, by_name)))
 
     @property
     def description(self) -> str:
         """What Foundry shows beside the agent's name."""
         return (self.agent.file.front.description or "")[:MAX_DESCRIPTION]
 
-    @property
+    @cached_property
     def needs(self) -> AppNeeds:
         """What an app has to know besides the definition."""
-        folders = [folder.path for folder in _folders(self.agent)]
-        return app_needs(self.connection.project, self.agent.file).changed(folders=folders)
+        folders = [snapshot.folder.path for snapshot in self.snapshots]
+        return app_needs(self.api.connection.project, self.agent.file).changed(folders=folders)
 
-    async def definition(self, links: Links) -> Json:
+    async def definition(self, ids: FolderIds) -> Json:
         """The agent as Foundry is told of it."""
+        return await self._definition(ids, self.api.connection_id)
+
+    def equals(self, definition: Json, record: ReleasedAgent, released: Json) -> bool:
+        """Whether this draft's definition is the released one, which Foundry may have reworded."""
+        if definition == released:
+            return True
+        return record.fingerprint == self.fingerprint and used_ids(definition) == used_ids(released)
+
+    async def _definition(
+        self, ids: FolderIds, find_connection: Callable[[str], Awaitable[str]]
+    ) -> Json:
         agent = self.agent
         front = agent.file.front
+        connection = self.api.connection
+        by_key = {_key(snapshot.folder): ids[snapshot] for snapshot in self.snapshots}
+        resources = _Resources(connection.settings, connection.on_azure, by_key, find_connection)
         tools = list(self.functions)
         for tool in agent.tools:
-            tools += await tool.definitions(links)
+            tools += await tool.definitions(resources)
         slots = {slot: ATTACHMENT_SLOT for tool in agent.tools for slot in tool.attachment_slots()}
         instructions, inputs = as_template(agent.instructions)
         optional: dict[str, Any] = {
@@ -101,78 +108,69 @@ class Draft:
         definition = {"kind": "prompt", "model": self.model, "instructions": instructions}
         return definition | {key: value for key, value in optional.items() if value is not None}
 
-    async def fingerprint(self) -> str:
-        """A hash of the definition that takes no request. It leaves out what the stores hold."""
 
-        async def by_name(name: str) -> str:
-            return name
+@dataclass(frozen=True)
+class _Resources:
+    """The `Resources` that a tool's definitions point at."""
 
-        links = Links(self.connection, by_name)
-        for snapshot in self.snapshots:
-            if snapshot.folder.searchable:
-                links.add(snapshot, [snapshot.folder.identity])
-            else:
-                links.add(snapshot, [snapshot.digest])
-        return hash_of(await self.definition(links))
+    settings: Settings
+    on_azure: bool
+    ids: dict[FolderKey, list[str]]
+    find_connection: Callable[[str], Awaitable[str]]
 
-    async def equals(self, definition: Json, record: ReleasedAgent, released: Json) -> bool:
-        """Whether this draft's definition is the released one, which Foundry may have reworded."""
-        if definition == released:
-            return True
-        is_as_sent = record.fingerprint == await self.fingerprint()
-        return is_as_sent and used_ids(definition) == used_ids(released)
+    async def vector_store(self, folder: Folder) -> str:
+        return self.ids[_key(folder)][0]
 
+    async def files(self, folder: Folder) -> list[str]:
+        return self.ids[_key(folder)]
 
-async def read_draft(
-    connection: Connection,
-    agent: Agent,
-    toolbox: Toolbox,
-    snapshots: list[Snapshot],
-    model: str | None = None,
-) -> Draft:
-    """Ask the agent's MCP servers for their tools. `model` wins over the agent's own."""
-    functions = await toolbox.functions(agent.tools, agent.file.source.place("tools"))
-    model = model or agent.file.front.model or connection.settings.require(MODEL)
-    definitions = [function.definition() for function in functions]
-    return Draft(connection, agent, model, definitions, snapshots)
-
-
-class FolderReader:
-    """Reads each folder once, however many agents use it."""
-
-    def __init__(self, slug: str) -> None:
-        self._slug = slug
-        self._snapshots: Snapshots = {}
-
-    async def read(self, agent: Agent) -> list[Snapshot]:
-        """The agent's folders."""
-        for folder in _folders(agent):
-            if _key(folder) not in self._snapshots:
-                self._snapshots[_key(folder)] = await Snapshot.read(self._slug, folder)
-        return [self._snapshots[_key(folder)] for folder in _folders(agent)]
-
-
-def _folders(agent: Agent) -> list[Folder]:
-    return [folder for tool in agent.tools for folder in tool.folders()]
-
-
-def _key(folder: Folder) -> tuple[str, bool]:
-    return folder.identity, folder.searchable
+    async def connection_id(self, name: str) -> str:
+        return await self.find_connection(name)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The agents that are ready, and those that are not.
+    """The agents that a command is about, with all that they delegate to.
 
     Attributes:
-        drafts: The agents that have their settings, with all that they delegate to.
-        named: The agents that were asked for. None stands for the whole project.
-        left_out: The agents that lack a setting.
+        named: Those that were asked for. None at all stands for the whole project.
+        drafts: Those that are ready.
+        left_out: Those that lack a setting.
     """
 
+    named: Sequence[str]
     drafts: dict[str, Draft]
-    named: Sequence[str] | None
     left_out: dict[str, LeftOut]
+
+    @classmethod
+    async def read(cls, api: Api, names: Sequence[str]) -> Self:
+        """Load the agents and read their documents. The errors of all are raised together."""
+        connection = api.connection
+        project = connection.project
+        if isinstance(names, str):
+            raise ProjectError("Give the agents' names as a list.")
+        if not names and project.misplaced():
+            raise ProjectError(*project.misplaced())
+
+        left_out = {}
+        ready = []
+        for agent in project.with_delegates(project.agents(names or project.names())):
+            try:
+                agent.check_settings(connection.settings, connection.on_azure)
+                ready.append(agent)
+            except UnsetSettingError as error:
+                optional = isinstance(error, NotSetUpError) and not names
+                left_out[agent.name] = LeftOut(agent.name, str(error), optional)
+
+        folders = await read_folders(api.slug, ready)
+        drafts = {}
+        async with connection.toolbox() as toolbox:
+            for agent in ready:
+                try:
+                    drafts[agent.name] = await Draft.read(api, agent, toolbox, folders)
+                except UnsetSettingError as error:
+                    left_out[agent.name] = LeftOut(agent.name, str(error), optional=False)
+        return cls(names, drafts, left_out)
 
     @property
     def notes(self) -> list[str]:
@@ -180,70 +178,44 @@ class Selection:
         folders = [each.folder for draft in self.drafts.values() for each in draft.snapshots]
         return list(dict.fromkeys(note for folder in folders for note in folder.notes))
 
+    def narrowed(self, released: set[str]) -> Self:
+        """What belongs in the next release, given the agents of the served one.
 
-async def select(connection: Connection, names: Sequence[str]) -> Selection:
-    """Load the agents and read their documents. The errors of all are raised together."""
-    project = connection.project
-    if isinstance(names, str):
-        raise ProjectError("Give the agents' names as a list.")
-    if not names and project.misplaced():
-        raise ProjectError(*project.misplaced())
-    agents = project.with_delegates(project.agents(names or project.names()))
+        An agent is no use without its delegates. So one that was not asked for comes along if it
+        has never been released, and one that is left out takes its callers with it.
+        """
+        drafts = dict(self.drafts)
+        left_out = dict(self.left_out)
+        absent = sorted(left_out.keys() - released)
+        while absent:
+            delegate = absent.pop(0)
+            for name in [name for name in drafts if delegate in drafts[name].agent.delegates]:
+                del drafts[name]
+                reason = f"It delegates to {delegate}, which is left out."
+                left_out[name] = LeftOut(name, reason, left_out[delegate].optional)
+                if name not in released:
+                    absent.append(name)
+        for name in released - set(self.named) if self.named else ():
+            drafts.pop(name, None)
+            left_out.pop(name, None)
+        return replace(self, drafts=drafts, left_out=left_out)
 
-    left_out = {}
-    ready: list[Agent] = []
-    for agent in agents:
-        try:
-            agent.check_settings(connection.settings, connection.on_azure)
-            ready.append(agent)
-        except UnsetSettingError as error:
-            optional = isinstance(error, NotSetUpError) and not names
-            left_out[agent.name] = LeftOut(agent.name, str(error), optional)
 
-    reader = FolderReader(project.slug)
+async def read_folders(slug: str, agents: Iterable[Agent]) -> dict[FolderKey, Snapshot]:
+    """Read each folder once, however many agents use it. The errors of all are raised together."""
+    folders = {_key(folder): folder for agent in agents for folder in _folders(agent)}
+    snapshots = {}
     problems = Problems()
-    for agent in ready:
+    for key, folder in folders.items():
         with problems.gather():
-            await reader.read(agent)
+            snapshots[key] = await Snapshot.read(slug, folder)
     problems.raise_any()
-
-    drafts = {}
-    async with connection.toolbox() as toolbox:
-        for agent in ready:
-            snapshots = await reader.read(agent)
-            try:
-                drafts[agent.name] = await read_draft(connection, agent, toolbox, snapshots)
-            except UnsetSettingError as error:
-                left_out[agent.name] = LeftOut(agent.name, str(error), optional=False)
-    return Selection(drafts, names or None, left_out)
+    return snapshots
 
 
-def narrow(selection: Selection, released: set[str]) -> Selection:
-    """Keep the drafts that belong in the next release, given the agents of the served one.
+def _folders(agent: Agent) -> list[Folder]:
+    return [folder for tool in agent.tools for folder in tool.folders()]
 
-    An agent is no use without its delegates. So one that was not asked for comes along if it has
-    never been released, and one that is left out takes its callers with it.
-    """
-    drafts = dict(selection.drafts)
-    left_out = dict(selection.left_out)
-    while True:
-        absent = left_out.keys() - released
-        stuck = {
-            name: min(absent.intersection(draft.agent.delegates))
-            for name, draft in drafts.items()
-            if absent.intersection(draft.agent.delegates)
-        }
-        if not stuck:
-            break
-        for name, delegate in stuck.items():
-            reason = f"It delegates to {delegate}, which is left out."
-            left_out[name] = LeftOut(name, reason, left_out[delegate].optional)
-            del drafts[name]
-    if selection.named is None:
-        return Selection(drafts, None, left_out)
-    unasked = released - set(selection.named)
-    return Selection(
-        {name: draft for name, draft in drafts.items() if name not in unasked},
-        selection.named,
-        {name: reason for name, reason in left_out.items() if name not in unasked},
-    )
+
+def _key(folder: Folder) -> FolderKey:
+    return folder.identity, folder.searchable

@@ -18,9 +18,8 @@ from ..events import Indexing
 from ..json_values import Json
 from ..project.project import HOSTED_SUFFIX
 from .bundle import Bundle
-from .definitions import latest_version, pinned_version
-from .names import labels, not_ours, role_of
-from .records import HostedCode, Ledger, ReleasedAgent
+from .ledger import HostedCode, Ledger, ReleasedAgent
+from .objects import labels, not_ours, role_of
 from .reports import Change, Report
 from .state import RemoteState
 
@@ -35,18 +34,15 @@ STORAGE_BLOB_DATA_CONTRIBUTOR = "ba92f5b4-2d11-453d-a403-e96b0029c9fe"
 def hosted_name(state: RemoteState, name: str) -> str:
     """The name in Foundry of an agent's hosted one. Raises if something else has that name."""
     remote_name = state.remote_name(name) + HOSTED_SUFFIX
-    if remote_name in state.agents and state.roles.get(remote_name) != "hosted":
+    if remote_name in state.agents and state.agents[remote_name].role != "hosted":
         raise not_ours(remote_name)
     return remote_name
 
 
-def answering(state: RemoteState) -> set[str]:
+def _answering(state: RemoteState) -> set[str]:
     """The agents whose hosted one is there and enabled, by their names in the project."""
-    return {
-        remote_name.removeprefix(f"{state.api.slug}-").removesuffix(HOSTED_SUFFIX)
-        for remote_name in _remote_names(state)
-        if state.agents[remote_name].get("state") != "disabled"
-    }
+    names = [agent.name for agent in state.with_role("hosted") if agent.is_enabled]
+    return {name.removeprefix(f"{state.api.slug}-").removesuffix(HOSTED_SUFFIX) for name in names}
 
 
 async def version_with(state: RemoteState, name: str, code: HostedCode) -> Json | None:
@@ -54,28 +50,28 @@ async def version_with(state: RemoteState, name: str, code: HostedCode) -> Json 
     agent = state.agents.get(hosted_name(state, name))
     if not agent:
         return None
-    versions = await state.api.versions(agent["name"])
+    versions = await state.api.versions(agent.name)
     found = [version for version in versions if _code_id(version) == code.id]
-    pinned = [version for version in found if version["version"] == pinned_version(agent)]
+    pinned = [version for version in found if version["version"] == agent.pin]
     active = [version for version in found if version["status"] == "active"]
     return next(iter([*pinned, *active, *found]), None)
 
 
-def is_usable(version: Json | None) -> bool:
+def is_usable(version: Json) -> bool:
     """Whether a version is built, or may still be."""
-    return version is not None and version["status"] in ("creating", "active")
+    return version["status"] in ("creating", "active")
 
 
 def is_served(state: RemoteState, version: Json) -> bool:
     """Whether the agent's endpoint answers with this version."""
     agent = state.agents[version["name"]]
-    return pinned_version(agent) == version["version"] and agent.get("state") != "disabled"
+    return agent.is_enabled and agent.pin == version["version"]
 
 
 async def differences(state: RemoteState, records: Mapping[str, ReleasedAgent]) -> list[Change]:
     """What to pin, enable or disable, for the hosted agents to be as these records have them."""
     wanted = {name for name, record in records.items() if record.hosted}
-    changes = removals(state, answering(state) - wanted)
+    changes = removals(state, _answering(state) - wanted)
     for name, record in sorted(records.items()):
         version = await version_with(state, name, record.hosted) if record.hosted else None
         if version and is_usable(version) and not is_served(state, version):
@@ -86,26 +82,27 @@ async def differences(state: RemoteState, records: Mapping[str, ReleasedAgent]) 
 
 def removals(state: RemoteState, names: Iterable[str]) -> list[Change]:
     """The removal of these agents' hosted ones, where they answer."""
-    present = sorted(answering(state).intersection(names))
+    present = sorted(_answering(state).intersection(names))
     return [Change("delete", "agent", hosted_name(state, name)) for name in present]
 
 
 async def old_versions(state: RemoteState, ledger: Ledger) -> list[tuple[str, str]]:
     """The versions whose code no kept release has. The pinned one and the latest stay."""
-    kept = {record.hosted.id for record in ledger.records if record.hosted}
+    kept = {record.hosted.id for record in ledger.kept_agents if record.hosted}
     return [
-        (version["name"], version["version"])
-        for versions in await for_each(_remote_names(state), state.api.versions)
-        for version in versions[1:]
+        (agent.name, version["version"])
+        for agent in state.with_role("hosted")
+        for version in (await state.api.versions(agent.name))[1:]
         if role_of(state.api.slug, version)
         and _code_id(version) not in kept
-        and version["version"] != pinned_version(state.agents[version["name"]])
+        and version["version"] != agent.pin
     ]
 
 
 async def deploy(state: RemoteState, bundles: Mapping[str, Bundle], report: Report) -> None:
     """The last step of a command that has written the ledger. `state` is from before that."""
-    if bundles or _remote_names(state) or any(record.hosted for record in state.ledger.records):
+    was_any = state.with_role("hosted") or any(each.hosted for each in state.ledger.kept_agents)
+    if bundles or was_any:
         await _Deployment(state.api, bundles, report).run()
 
 
@@ -128,7 +125,7 @@ class _Deployment:
             state = await RemoteState.read(self._api)
             served = state.ledger.served_agents
             wanted = {name: record.hosted for name, record in served.items() if record.hosted}
-            unwanted = [hosted_name(state, name) for name in answering(state) - wanted.keys()]
+            unwanted = [hosted_name(state, name) for name in _answering(state) - wanted.keys()]
             await for_each(unwanted, self._api.disable_agent)
             steps = await for_each(wanted, partial(self._step, state, wanted))
             if not unwanted and not any(steps):
@@ -145,7 +142,7 @@ class _Deployment:
             await self._wait_for_build(version)
         elif version["status"] != "active" or is_served(state, version):
             return False
-        elif pinned_version(state.agents[version["name"]]) != version["version"]:
+        elif state.agents[version["name"]].pin != version["version"]:
             await self._api.pin_version(version["name"], version["version"])
             self._pinned.add(name)
         else:
@@ -159,8 +156,8 @@ class _Deployment:
         remote_name = hosted_name(state, name)
         agent = state.agents.get(remote_name)
         # With no pin, the endpoint would move to the new version even if that never builds.
-        if agent and not pinned_version(agent) and latest_version(agent)["status"] == "active":
-            await self._api.pin_version(remote_name, latest_version(agent)["version"])
+        if agent and not agent.pin and agent.latest["status"] == "active":
+            await self._api.pin_version(remote_name, agent.latest["version"])
         await self._api.add_code_version(
             remote_name,
             bundle.definition({CODE_ID: code.id}),
@@ -244,7 +241,7 @@ def _resource_id(host: str, kind: str) -> str:
 
 def _describe_lack(state: RemoteState, name: str, version: Json | None) -> str:
     remote_name = hosted_name(state, name)
-    pin = pinned_version(state.agents[remote_name]) if name in answering(state) else None
+    pin = state.agents[remote_name].pin if name in _answering(state) else None
     outcome = f"goes on running version {pin}" if pin else "does not answer"
     cause = "Foundry has no version with the release's code."
     if version:
@@ -252,10 +249,6 @@ def _describe_lack(state: RemoteState, name: str, version: Json | None) -> str:
         reason = error.get("message") or "It gave no reason."
         cause = f"Foundry could not build version {version['version']}: {reason}"
     return f"Release {state.ledger.served_number} is served, but {remote_name} {outcome}. {cause}"
-
-
-def _remote_names(state: RemoteState) -> list[str]:
-    return sorted(name for name, role in state.roles.items() if role == "hosted")
 
 
 def _code_id(version: Json) -> str | None:

@@ -1,4 +1,4 @@
-"""Read formats 1 and 2 as a ledger of today. No other module knows them.
+"""Read formats 1 and 2 as the JSON of today's ledger. No other module knows them.
 
 Format 1 has no ledger, so its agents are release 1, just as they are. Format 2 keeps its ledger in
 the instructions of the agent that is now the marker. Converting changes neither.
@@ -10,25 +10,31 @@ from ..client.api import Api
 from ..config import IDENTITY_FILE
 from ..errors import RunError
 from ..json_values import Json
-from .definitions import latest_version
-from .names import FORMAT_KEY, label, labels, role_of
-from .records import Ledger, Release, ReleasedAgent, timestamp
+from .objects import (
+    FORMAT_KEY,
+    RemoteAgent,
+    hash_of,
+    label,
+    labels,
+    list_agents,
+    role_of,
+    store_ids,
+    timestamp,
+)
 
 
 async def converted_ledger(
-    api: Api, marker_versions: list[Json], *, to_write: bool, with_format_1: bool
-) -> Ledger:
+    api: Api, ledger_agent: RemoteAgent | None, *, to_write: bool, may_list: bool
+) -> Json:
     """What an earlier format left in Foundry. For a project with none of that, an empty ledger."""
-    for version in marker_versions:
+    for version in await api.versions(ledger_agent.name) if ledger_agent else []:
         ledger = _from_format_2(api.slug, version)
-        if ledger:
+        if ledger is not None:
             return ledger
-    if not with_format_1:
-        return Ledger()
-    latest = [latest_version(agent) for agent in await api.agents()]
-    versions = [version for version in latest if is_format_1(api.slug, version)]
+    agents = await list_agents(api) if may_list else []
+    versions = [agent.latest for agent in agents if _is_format_1(api.slug, agent.latest)]
     if not versions:
-        return Ledger()
+        return {}
     if to_write:
         _check_same_project(api, {version["name"] for version in versions})
     return _from_format_1(api.slug, versions)
@@ -37,7 +43,7 @@ async def converted_ledger(
 async def relabel_stores(api: Api) -> None:
     """Code of format 1 ignores the marker, but refuses to change a store of a newer format."""
     for store in await api.get_all("/vector_stores", limit=100):
-        if is_format_1(api.slug, store):
+        if _is_format_1(api.slug, store):
             metadata = labels(
                 api.slug,
                 "release",
@@ -48,30 +54,38 @@ async def relabel_stores(api: Api) -> None:
             await api.post(f"/vector_stores/{store['id']}", metadata=metadata)
 
 
-def _from_format_2(slug: str, version: Json) -> Ledger | None:
+def _from_format_2(slug: str, version: Json) -> Json | None:
     """The entry in a version, unless it lost a race or was made by an edit in the portal."""
     if role_of(slug, version) != "ledger":
         return None
     try:
-        entry = json.loads(version["definition"]["instructions"])
+        entry: Json = json.loads(version["definition"]["instructions"])
         if entry.get("follows", 0) + 1 != int(version["version"]):
             return None
         for release in entry.get("releases", []):
             for record in release["agents"].values():
                 record["remote_name"] = record.pop("holder")
-        return Ledger.model_validate(entry)
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
+    return entry
 
 
-def _from_format_1(slug: str, versions: list[Json]) -> Ledger:
-    agents = {each["name"].removeprefix(f"{slug}-"): ReleasedAgent.of(each) for each in versions}
-    newest = max(version["created_at"] for version in versions)
-    return Ledger().serving(Release(number=1, time=timestamp(newest), agents=agents))
+def _from_format_1(slug: str, versions: list[Json]) -> Json:
+    agents = {
+        version["name"].removeprefix(f"{slug}-"): {
+            "remote_name": version["name"],
+            "version": version["version"],
+            "digest": hash_of(version["definition"]),
+            "description": version.get("description") or "",
+            "stores": store_ids(version["definition"]),
+        }
+        for version in versions
+    }
+    time = timestamp(max(version["created_at"] for version in versions))
+    return {"releases": [{"number": 1, "time": time, "agents": agents}], "last_number": 1}
 
 
-def is_format_1(slug: str, found: Json) -> bool:
-    """Whether a version or a vector store of this project has that format."""
+def _is_format_1(slug: str, found: Json) -> bool:
     return bool(role_of(slug, found)) and label(found, FORMAT_KEY) == "1"
 
 

@@ -17,11 +17,9 @@ from ..tools.file_search import FileSearchEntry
 from ..tools.toolbox import Toolbox
 from .binding import bind, released_entries
 from .cache import Cache
-from .definitions import latest_version, pinned_version
-from .folders import ProjectPaths
-from .ledger import read_ledger, released_definition
-from .names import derived_name, hash_of, label, labels, role_of
-from .records import Ledger, Release, ReleasedAgent
+from .documents import ProjectPaths
+from .ledger import Ledger, Release, ReleasedAgent, read_ledger
+from .objects import derived_name, find_agent, hash_of, label, labels, role_of
 
 CACHE_SECONDS = 30.0
 
@@ -81,22 +79,19 @@ class Resolver:
         api = Api(self._connection, listener)
         if fresh:
             self._lookup = None
-        if not self._released:
-            return await self._working_copy(api, agent, toolbox, fresh=fresh)
-
-        may_be_stale = not self._lookup and not fresh
-        try:
-            return await self._release(api, agent, 0 if fresh else CACHE_SECONDS)
-        except RunError as error:
-            if error.code not in ("not_released", "release_damaged"):
-                raise
-        if may_be_stale:
+        elif self._released and not self._lookup:
+            # What this process read earlier may lack the agent, or name a version that is gone.
+            try:
+                return await self._release(api, await self._look_up(api, CACHE_SECONDS), agent)
+            except RunError as error:
+                if error.code not in ("not_released", "release_damaged"):
+                    raise
             self._lookup = None
-        lookup = await self._look_up(api, max_age=0)
-        # The private emulator is nobody else's. Until it has a release, its apps use the files.
-        if not lookup.ledger.served and self._connection.settings.endpoint() == "local":
-            return await self._working_copy(api, agent, toolbox, fresh=fresh)
-        return await self._release(api, agent, max_age=0)
+        if self._released:
+            lookup = await self._look_up(api, max_age=0)
+            if not self._uses_files(lookup):
+                return await self._release(api, lookup, agent)
+        return await self._working_copy(api, agent, toolbox, fresh=fresh)
 
     async def agents(self, listener: Listener) -> list[AgentListing]:
         """The agents that can be asked, by name. A warm process makes no request for them."""
@@ -104,15 +99,19 @@ class Resolver:
         if self._released:
             api = Api(self._connection, listener)
             lookup = await self._look_up(api, CACHE_SECONDS)
-            if lookup.ledger.served or self._connection.settings.endpoint() != "local":
+            if not self._uses_files(lookup):
                 return [*await lookup.listings.get(None, partial(_listings, api, lookup.ledger))]
         return [_listing(name, project.agent_file(name), None) for name in project.names()]
+
+    def _uses_files(self, lookup: _Lookup) -> bool:
+        """The private emulator is nobody else's. Until it has a release, its apps use the files."""
+        return not lookup.ledger.served and self._connection.settings.endpoint() == "local"
 
     async def _look_up(self, api: Api, max_age: float) -> _Lookup:
         """This question's reading of the ledger. A warm process makes no request for it."""
 
         async def read() -> _Lookup:
-            return _Lookup((await read_ledger(api)).ledger)
+            return _Lookup(await read_ledger(api))
 
         if not self._lookup:
             connection = self._connection
@@ -121,8 +120,7 @@ class Resolver:
             self._lookup = self._lookup or found  # another step may have come first
         return self._lookup
 
-    async def _release(self, api: Api, agent: str | Agent, max_age: float) -> Served:
-        lookup = await self._look_up(api, max_age)
+    async def _release(self, api: Api, lookup: _Lookup, agent: str | Agent) -> Served:
         own_file = agent if isinstance(agent, str) else (agent.name, agent.file.source.text)
         resolve = partial(_resolve, api, lookup.ledger, agent, self._model)
         return await lookup.agents.get((own_file, self._model), resolve)
@@ -131,7 +129,7 @@ class Resolver:
         self, api: Api, agent: str | Agent, toolbox: Toolbox, *, fresh: bool
     ) -> Served:
         # These upload and write, which a deployed app never does, and its start is timed.
-        from .drafts import FolderReader, read_draft
+        from .drafts import Draft, read_folders
         from .sandbox import version_for
 
         connection = self._connection
@@ -140,40 +138,31 @@ class Resolver:
             agent = project.agent(agent)
         if self._released:  # no app's files were checked before the run
             agent.check_settings(connection.settings, connection.on_azure)
-        snapshots = await FolderReader(project.slug).read(agent)
-        draft = await read_draft(connection, agent, toolbox, snapshots, self._model)
+        folders = await read_folders(project.slug, [agent])
+        draft = await Draft.read(api, agent, toolbox, folders, self._model)
         if not self._lookup:
-            reading = await read_ledger(api, needs_store=False, with_format_1=False)
-            self._lookup = self._lookup or _Lookup(reading.ledger)
-        found = await version_for(api, draft, self._lookup.ledger, fresh=fresh)
-        paths = ProjectPaths(project.root, [snapshot.folder.path for snapshot in snapshots])
+            ledger = await read_ledger(api, needs_store=False, may_list=False)
+            self._lookup = self._lookup or _Lookup(ledger)
+        found = await version_for(draft, self._lookup.ledger, fresh=fresh)
+        paths = ProjectPaths(project.root, [snapshot.folder.path for snapshot in draft.snapshots])
         return Served(agent, found.name, found.version, found.release, paths.path_of)
-
-
-@dataclass(frozen=True)
-class _Version:
-    name: str
-    version: str
-    definition: Json
-    release: Release  # says what the app has to run for it
-    number: int
 
 
 async def _resolve(api: Api, ledger: Ledger, agent: str | Agent, model: str | None) -> Served:
     project = api.connection.project
     name = agent if isinstance(agent, str) else agent.name
-    found = await _find_version(api, ledger, name)
+    version, release = await _find_version(api, ledger, name)
     own = _own_file(api, agent)
-    needs = found.release.agents[name].needs
-    bound = bind(project, name, own, needs, found.definition, ledger.served_agents[name].needs)
+    needs = release.agents[name].needs
+    bound = bind(project, name, own, needs, version["definition"], ledger.served_agents[name].needs)
     paths = ProjectPaths(project.root, needs.folders if needs else _searched_folders(own))
-    if model and model != found.definition["model"]:
-        variant = await _variant(api, found, model)
-        return Served(bound, variant["name"], variant["version"], found.number, paths.path_of)
-    return Served(bound, found.name, found.version, found.number, paths.path_of)
+    if model and model != version["definition"]["model"]:
+        version = await _variant(api, version, model)
+    return Served(bound, version["name"], version["version"], release.number, paths.path_of)
 
 
-async def _find_version(api: Api, ledger: Ledger, name: str) -> _Version:
+async def _find_version(api: Api, ledger: Ledger, name: str) -> tuple[Json, Release]:
+    """The version that answers, and the release that says what the app has to run for it."""
     served = ledger.served
     if not served:
         raise RunError("not_released", f"The agent {name} has not been released.")
@@ -183,30 +172,28 @@ async def _find_version(api: Api, ledger: Ledger, name: str) -> _Version:
     record = served.agents[name]
 
     remote_name = api.connection.project.remote_name(name)
-    agent = await api.agent(remote_name)
-    pin = pinned_version(agent) if agent else None
+    agent = await find_agent(api, remote_name)
+    pin = agent.pin if agent else None
     if pin and (remote_name, pin) != (record.remote_name, record.version):
         version = await api.version(remote_name, pin)
         if version:
-            return _pinned(api, ledger, served, name, version)
-        definition = None
+            return version, _release_of_pin(api, ledger, served, name, version)
     else:
-        definition = await released_definition(api, record, agent and latest_version(agent))
-    if not definition:
-        lost = f"Version {pin or record.version} of {record.remote_name}"
-        raise RunError("release_damaged", f"{lost} is served, but was deleted in Foundry.")
-    return _Version(record.remote_name, record.version, definition, served, served.number)
+        version = await record.find_version(api, agent)
+        if version:
+            return version, served
+    lost = f"Version {pin or record.version} of {record.remote_name}"
+    raise RunError("release_damaged", f"{lost} is served, but was deleted in Foundry.")
 
 
-def _pinned(api: Api, ledger: Ledger, served: Release, name: str, version: Json) -> _Version:
-    """A pinned version counts as the release that has it, or else as the one that made it."""
-    place = (version["name"], version["version"], version["definition"])
+def _release_of_pin(api: Api, ledger: Ledger, served: Release, name: str, version: Json) -> Release:
+    """The kept release that has it, or else the served one, numbered as the one that made it."""
     for release in reversed(ledger.releases):
         if name in release.agents and release.agents[name].matches(version):
-            return _Version(*place, release, release.number)
+            return release
     made_by = label(version, "release") or "1"
     is_ours = role_of(api.slug, version) and made_by.isdecimal()
-    return _Version(*place, served, int(made_by) if is_ours else served.number)
+    return served.changed(number=int(made_by)) if is_ours else served
 
 
 def _own_file(api: Api, agent: str | Agent) -> AgentFile | None:
@@ -244,15 +231,16 @@ def _searched_folders(file: AgentFile | None) -> list[str]:
     return [PureWindowsPath(folder).as_posix() for folder in given]  # it takes either slash
 
 
-async def _variant(api: Api, found: _Version, model: str) -> Json:
+async def _variant(api: Api, version: Json, model: str) -> Json:
     """The released definition with another model, which Foundry does not take in a request.
 
     It is an agent of its own. As a version, it would become what every caller by name gets.
     """
-    definition = found.definition | {"model": model}
-    name = derived_name(found.name, "model", found.version, hash_of(definition))
-    agent = await api.agent(name)
-    if agent and latest_version(agent)["definition"] == definition:
-        return latest_version(agent)
-    metadata = labels(api.slug, "variant", source=f"{found.name}:{found.version}")
-    return await api.add_version(name, definition, f"{found.name} on {model}", metadata)
+    source, number = version["name"], version["version"]
+    definition = version["definition"] | {"model": model}
+    name = derived_name(source, "model", number, hash_of(definition))
+    agent = await find_agent(api, name)
+    if agent and agent.latest["definition"] == definition:
+        return agent.latest
+    metadata = labels(api.slug, "variant", source=f"{source}:{number}")
+    return await api.add_version(name, definition, f"{source} on {model}", metadata)

@@ -9,9 +9,8 @@ them.
 """
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 
 from ..client.api import Api
@@ -19,116 +18,89 @@ from ..concurrency import for_each
 from ..errors import FoundryError, RunError
 from ..events import ignore
 from ..json_values import Json
-from . import checkout, hosted
-from .cleanup import delete_trash, find_trash, remaining_trash, without_old_releases
-from .drafts import Links
-from .folders import Snapshot
-from .ledger import check_unchanged, delete_ledger, marker_name, write_ledger
-from .names import FileName, labels
-from .plan import AgentPlan, Plan, Rollback, out_of_step
-from .records import Release, ReleasedAgent, Trash, timestamp
+from . import cleanup, hosted
+from .ledger import (
+    Release,
+    ReleasedAgent,
+    Trash,
+    check_unchanged,
+    delete_ledger,
+    marker_name,
+    write_ledger,
+)
+from .objects import hash_of, labels, store_ids
+from .plan import AgentPlan, Plan
 from .reports import Report
-from .sandbox import idle_checkouts, remove_sandboxes
 from .state import RemoteState
-from .stores import Upload, delete_documents
+from .stores import Snapshot, Uploader, delete_documents
 
 UNDO_SECONDS = 60
 SYNC_ROUNDS = 10
 
 
-async def is_settled(state: RemoteState, plan: Plan, keep: int | None) -> bool:
-    """Whether an apply that removes nothing would leave the ledger and the agents as they are."""
-    ledger = state.ledger
-    if plan.changes or plan.repairs or keep not in (None, ledger.keep):
-        return False
-    if ledger.served and not state.reading.is_stored:
-        return False
-    for agent in plan.agents:
-        record = ledger.served_agents[agent.draft.agent.name]
-        if record.fingerprint != await agent.draft.fingerprint():
-            return False
-    return True
+async def apply(
+    state: RemoteState, plan: Plan, release: Release, keep: int, report: Report
+) -> None:
+    """Upload documents, add versions, write the ledger, clean up, and deploy hosted agents.
+
+    `release` is the one to be, with the served agents so far.
+    """
+    api = state.api
+    definitions = await _upload_documents(state, plan)
+    await check_unchanged(api, state.ledger)
+
+    async def publish(name: str) -> Json:
+        description = plan.agents[name].draft.description
+        return await _publish(state, release, name, definitions[name], description)
+
+    leaving = plan.gone | definitions.keys()
+    staying = {name: record for name, record in release.agents.items() if name not in leaving}
+    async with _undone_on_failure(state, [*definitions, *staying]):
+        added = dict(zip(definitions, await for_each(definitions, publish), strict=True))
+        await _restore_names(state, release.changed(agents=staying))
+        records = {name: _record(agent, added) for name, agent in plan.agents.items()}
+        ledger = state.ledger.changed(keep=keep)
+        if records or ledger.served:
+            ledger = ledger.serving(release.changed(agents=staying | records))
+        ledger = cleanup.without_old_releases(ledger, state.pins())
+        # Ages go by Foundry's clock, which has at least reached its newest version.
+        versions = [*added.values(), *(agent.latest for agent in state.released.values())]
+        now = max((version["created_at"] for version in versions), default=0)
+        trash = await cleanup.find_trash(state, ledger, list(added.values()), now)
+        await write_ledger(api, ledger.changed(trash=trash))
+
+    report.release = ledger.served_number
+    with _as_warning(report):
+        await sync_names(api, may_disable=plan.gone | plan.strays)
+        await cleanup.delete_trash(api, trash)
+        await cleanup.remove_sandboxes(state, await cleanup.idle_checkouts(state, now))
+    await hosted.deploy(state, plan.bundles, report)
 
 
 async def finish_clean_up(state: RemoteState, report: Report) -> None:
-    """Delete what the last apply listed and did not get to."""
-    async with _as_warning(report):
-        await delete_trash(state.api, await remaining_trash(state))
+    """All that an apply with no change does: delete what the last listed and did not get to."""
+    with _as_warning(report):
+        await cleanup.delete_trash(state.api, await cleanup.remaining_trash(state))
 
 
-async def apply_plan(
-    state: RemoteState, plan: Plan, removed: list[str], keep: int | None, report: Report
-) -> None:
-    """Upload documents, add versions, write the ledger, clean up, and deploy hosted agents."""
-    api = state.api
-    definitions = await _upload_documents(state, plan)
-    release = await _next_release(state, is_new=bool(plan.changes or removed))
-    await check_unchanged(api, state.reading)
-
-    async def record_of(agent: AgentPlan) -> ReleasedAgent:
-        draft = agent.draft
-        record = agent.record
-        if not record:
-            name = draft.agent.name
-            version = await _publish(state, name, definitions[name], draft.description, release)
-            added.append(version)
-            record = ReleasedAgent.of(version)
-        fingerprint = await draft.fingerprint()
-        return record.changed(
-            description=draft.description,
-            fingerprint=fingerprint,
-            needs=draft.needs,
-            hosted=plan.hosted.code.get(draft.agent.name),
-        )
-
-    added: list[Json] = []
-    names = [agent.draft.agent.name for agent in plan.agents]
-    staying = {
-        name: record
-        for name, record in release.agents.items()
-        if name not in removed and name not in definitions
-    }
-    async with _undone_on_failure(state, [*names, *staying]):
-        records = dict(zip(names, await for_each(plan.agents, record_of), strict=True))
-        await _restore_names(state, release.changed(agents=staying))
-        ledger = state.ledger.changed(keep=keep or state.ledger.keep)
-        if records or ledger.served:
-            ledger = ledger.serving(release.changed(agents=staying | records))
-        ledger = without_old_releases(ledger, state.pins())
-        state.inventory.forget_stores()
-        # Ages go by Foundry's clock, which has at least reached its newest version.
-        versions = [*added, *state.latest_versions("release")]
-        now = max((version["created_at"] for version in versions), default=0)
-        trash = await find_trash(state, ledger, added, now)
-        await write_ledger(api, ledger.changed(trash=trash), replaces=state.reading)
-
-    report.release = ledger.served_number
-    async with _as_warning(report):
-        await sync_names(api, may_disable=[*removed, *plan.strays])
-        await delete_trash(api, trash)
-        await remove_sandboxes(state, await idle_checkouts(state, now))
-    await hosted.deploy(state, plan.hosted.bundles, report)
-
-
-async def roll_back(state: RemoteState, rollback: Rollback, report: Report) -> None:
+async def roll_back(state: RemoteState, plan: Plan, release: Release, report: Report) -> None:
     """Serve a kept release again. Its stores are still there, so nothing is uploaded."""
-    release = rollback.release
-    await check_unchanged(state.api, state.reading)
+    await check_unchanged(state.api, state.ledger)
     async with _undone_on_failure(state, release.agents):
         await _restore_names(state, release)
-        await write_ledger(state.api, state.ledger.serving(release), replaces=state.reading)
+        await write_ledger(state.api, state.ledger.serving(release))
     report.release = release.number
-    async with _as_warning(report):
-        await sync_names(state.api, may_disable=[*rollback.gone, *rollback.strays])
+    with _as_warning(report):
+        await sync_names(state.api, may_disable=plan.gone | plan.strays)
     await hosted.deploy(state, {}, report)
 
 
-async def destroy_all(state: RemoteState) -> None:
+async def destroy(state: RemoteState) -> None:
     """The ledger is emptied first and deleted last, so that another try can finish the job."""
     api = state.api
-    empty = state.ledger.changed(releases=[], trash=Trash())
-    await write_ledger(api, empty, replaces=state.reading)
-    await for_each(state.roles.keys() - {marker_name(api.slug)}, api.delete_agent)
+    await write_ledger(api, state.ledger.changed(releases=[], trash=Trash()))
+    ours = {agent.name for agent in state.agents.values() if agent.role}
+    await for_each(ours - {marker_name(api.slug)}, api.delete_agent)
     stores = [store["id"] for store in await state.inventory.stores()]
     await delete_documents(api, stores=stores, files=await state.inventory.files())
     await delete_ledger(api)
@@ -158,28 +130,47 @@ async def _restore_names(state: RemoteState, release: Release) -> list[str]:
 
     async def restore(name: str) -> None:
         record = release.agents[name]
-        definition = await state.definition(record) or {}
-        await _publish(state, name, definition, record.description, release)
+        await _publish(state, release, name, await state.definition(record), record.description)
 
-    names = await out_of_step(state, release.agents)
+    names = await state.out_of_step(release.agents)
     await for_each(names, restore)
     return names
 
 
 async def _publish(
-    state: RemoteState, name: str, definition: Json, description: str, release: Release
+    state: RemoteState, release: Release, name: str, definition: Json, description: str
 ) -> Json:
     """Make a definition what callers by name get. Returns the version that holds it."""
     api = state.api
     metadata = labels(api.slug, "release", release=str(release.number))
     version = await api.add_version(state.remote_name(name), definition, description, metadata)
-    if state.is_disabled(name):
+    if name in state.released and not state.released[name].is_enabled:
         await api.enable_agent(state.remote_name(name))
     return version
 
 
+def _record(plan: AgentPlan, added: dict[str, Json]) -> ReleasedAgent:
+    """What the ledger says of an agent, given the versions that were just added."""
+    draft = plan.draft
+    record = plan.record
+    if not record:
+        version = added[draft.agent.name]
+        record = ReleasedAgent(
+            remote_name=version["name"],
+            version=version["version"],
+            digest=hash_of(version["definition"]),
+            stores=store_ids(version["definition"]),
+        )
+    return record.changed(
+        description=draft.description,
+        fingerprint=draft.fingerprint,
+        needs=draft.needs,
+        hosted=plan.code,
+    )
+
+
 @asynccontextmanager
-async def _undone_on_failure(state: RemoteState, names: Collection[str]) -> AsyncIterator[None]:
+async def _undone_on_failure(state: RemoteState, names: Iterable[str]) -> AsyncIterator[None]:
     """If the block fails, put the names back. If that fails too, the next command does it."""
     try:
         yield
@@ -191,8 +182,8 @@ async def _undone_on_failure(state: RemoteState, names: Collection[str]) -> Asyn
         raise
 
 
-@asynccontextmanager
-async def _as_warning(report: Report) -> AsyncIterator[None]:
+@contextmanager
+def _as_warning(report: Report) -> Iterator[None]:
     """Once the ledger is written, a failure changes nothing that apps get."""
     try:
         yield
@@ -202,92 +193,43 @@ async def _as_warning(report: Report) -> AsyncIterator[None]:
 
 async def _upload_documents(state: RemoteState, plan: Plan) -> dict[str, Json]:
     """Upload and index what is new. Returns the definition of each agent that needs a version."""
-    documents = _Documents(state)
+    uploader = Uploader(state.api)
+    uploaded: dict[Snapshot, list[str]] = {}
     definitions = {}
     try:
-        for agent in plan.agents:
+        for name, agent in plan.agents.items():
             if agent.record:
                 continue
-            links = Links(agent.draft.connection, state.api.connection_id)
             for snapshot in agent.draft.snapshots:
-                links.add(snapshot, agent.in_place.get(snapshot) or await documents.ids(snapshot))
-            definitions[agent.draft.agent.name] = await agent.draft.definition(links)
+                if snapshot not in agent.in_place and snapshot not in uploaded:
+                    uploaded[snapshot] = await _upload(state, uploader, snapshot)
+            definitions[name] = await agent.draft.definition(uploaded | agent.in_place)
     except FoundryError as error:
-        with suppress(RunError):
-            await documents.discard()
+        with suppress(RunError):  # nothing names them yet
+            await delete_documents(state.api, stores=uploader.new_stores, files=uploader.new_files)
         if isinstance(error, RunError) and error.code != "unreachable":
             # The clean-up of an apply that finished first may have deleted a file that we reused.
-            await check_unchanged(state.api, state.reading)
+            await check_unchanged(state.api, state.ledger)
         raise
     return definitions
 
 
-class _Documents:
-    """The stores and files of the next release.
+async def _upload(state: RemoteState, uploader: Uploader, snapshot: Snapshot) -> list[str]:
+    """The id of a store that holds the folder or, for a folder of data, those of its files.
 
     It reuses only what a kept release names, since a request to delete anything else may be on its
     way.
     """
-
-    def __init__(self, state: RemoteState) -> None:
-        self._state = state
-        self._ids: dict[Snapshot, list[str]] = {}
-        self._uploads: list[Upload] = []
-
-    async def ids(self, snapshot: Snapshot) -> list[str]:
-        """The id of a store that holds the folder or, for a folder of data, those of its files."""
-        if snapshot not in self._ids:
-            bring = self._store if snapshot.folder.searchable else self._files
-            self._ids[snapshot] = await bring(snapshot)
-        return self._ids[snapshot]
-
-    async def discard(self) -> None:
-        """Delete what was made so far, which nothing names yet."""
-        stores = [id for upload in self._uploads for id in upload.new_stores]
-        files = [id for upload in self._uploads for id in upload.new_files]
-        await delete_documents(self._state.api, stores=stores, files=files)
-
-    async def _store(self, snapshot: Snapshot) -> list[str]:
-        state = self._state
-        stores = await state.stores_of(state.ledger.records, snapshot.key)
-        for store in stores:
-            if snapshot.is_in(store):
-                return [store["id"]]
-        reusable: dict[FileName, str] = {}
-        for indexed in await for_each([store["id"] for store in stores], state.inventory.indexed):
-            reusable |= indexed
-        upload = self._upload(snapshot, reusable)
-        return [await upload.to_new_store(labels(state.api.slug, "release"))]
-
-    async def _files(self, snapshot: Snapshot) -> list[str]:
-        files = await self._state.inventory.files()
-        kept = await self._state.data_files(self._state.ledger.records)
-        reusable = {name: id for id, name in files.items() if id in kept}
-        return await self._upload(snapshot, reusable).files()
-
-    def _upload(self, snapshot: Snapshot, reusable: dict[FileName, str]) -> Upload:
-        for earlier in self._uploads:  # of the same folder, with another `exclude`
-            if earlier.snapshot.key == snapshot.key:
-                reusable = reusable | earlier.ids
-        self._uploads.append(Upload(self._state.api, snapshot, reusable))
-        return self._uploads[-1]
-
-
-async def _next_release(state: RemoteState, *, is_new: bool) -> Release:
-    """The release to be, with the served agents so far. With no change, it is the served one."""
-    ledger = state.ledger
-    if ledger.served and not is_new:
-        return ledger.served
-    connection = state.api.connection
-    root = connection.project.root
-    commit = await asyncio.to_thread(checkout.head_commit, root)
-    author = connection.settings.get("GITHUB_ACTOR")
-    return Release(
-        number=ledger.last_number + 1,
-        time=timestamp(time.time()),
-        author=author or await asyncio.to_thread(checkout.user_name, root),
-        commit=commit,
-        dirty=bool(commit) and await asyncio.to_thread(checkout.has_edits, root),
-        previous=ledger.served_number,
-        agents=ledger.served_agents,
-    )
+    inventory = state.inventory
+    kept = state.ledger.kept_agents
+    if not snapshot.folder.searchable:
+        named = await state.data_files(kept)
+        uploader.ids |= {name: id for id, name in (await inventory.files()).items() if id in named}
+        return await uploader.files(snapshot)
+    stores = await inventory.stores_of(snapshot, [id for record in kept for id in record.stores])
+    for store in stores:
+        if snapshot.is_in(store):
+            return [store["id"]]
+    for indexed in await for_each([store["id"] for store in stores], inventory.indexed):
+        uploader.ids |= indexed
+    return [await uploader.new_store(snapshot, labels(state.api.slug, "release"))]

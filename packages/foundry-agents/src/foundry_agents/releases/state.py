@@ -1,6 +1,7 @@
 """What Foundry and the state store hold for a project."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -8,11 +9,9 @@ from ..client.api import Api
 from ..concurrency import for_each
 from ..json_values import Json
 from .cache import Cache
-from .definitions import file_ids, latest_version, pinned_version
-from .ledger import Reading, read_ledger, released_definition
-from .names import label, role_of
-from .records import Ledger, ReleasedAgent
-from .reports import Pin
+from .ledger import Ledger, ReleasedAgent, read_ledger
+from .objects import RemoteAgent, file_ids, list_agents, role_of
+from .reports import Change, Pin
 from .stores import Inventory
 
 
@@ -21,93 +20,79 @@ class RemoteState:
 
     Attributes:
         agents: Every agent of the Foundry project, by its name there.
-        roles: What each of our agents is for, by the same name.
+        released: The agents that any apply made, disabled ones too, by their names in the project.
     """
 
-    def __init__(self, api: Api, reading: Reading, agents: list[Json]) -> None:
+    def __init__(self, api: Api, ledger: Ledger, agents: list[RemoteAgent]) -> None:
         self.api = api
-        self.reading = reading
+        self.ledger = ledger
         self.inventory = Inventory(api)
-        self.agents = {agent["name"]: agent for agent in agents}
-        roles = {agent["name"]: role_of(api.slug, latest_version(agent)) for agent in agents}
-        self.roles = {name: role for name, role in roles.items() if role}
-        self._definitions = Cache[Json | None]()
+        self.agents = {agent.name: agent for agent in sorted(agents, key=lambda each: each.name)}
+        prefix = f"{api.slug}-"
+        self.released = {each.name.removeprefix(prefix): each for each in self.with_role("release")}
+        self._versions = Cache[Json | None]()
 
     @classmethod
     async def read(cls, api: Api, *, to_write: bool = True, needs_store: bool = True) -> Self:
         """Raises if Foundry holds another project of this name, or names another store."""
-        reading = await read_ledger(api, to_write=to_write, needs_store=needs_store)
-        state = cls(api, reading, await api.agents())
-        await for_each({record.remote_name for record in state.ledger.records}, state._recognize)
-        return state
+        ledger = await read_ledger(api, to_write=to_write, needs_store=needs_store)
+        in_ledger = {record.remote_name for record in ledger.kept_agents}
 
-    async def _recognize(self, remote_name: str) -> None:
-        """A version saved in the portal may lack our labels, but the agent is ours."""
-        if remote_name in self.agents and remote_name not in self.roles:
-            versions = await self.api.versions(remote_name)
-            if any(role_of(self.api.slug, version) for version in versions):
-                self.roles[remote_name] = "release"
+        async def recognized(agent: RemoteAgent) -> RemoteAgent:
+            """A version saved in the portal may lack our metadata, but the agent is ours."""
+            if agent.role or agent.name not in in_ledger:
+                return agent
+            is_ours = any(role_of(api.slug, each) for each in await api.versions(agent.name))
+            return replace(agent, role="release") if is_ours else agent
 
-    @property
-    def ledger(self) -> Ledger:
-        """The ledger as it was read."""
-        return self.reading.ledger
+        return cls(api, ledger, await for_each(await list_agents(api), recognized))
+
+    def with_role(self, role: str | None) -> list[RemoteAgent]:
+        """The agents with this role. Other people's have the role None."""
+        return [agent for agent in self.agents.values() if agent.role == role]
 
     def remote_name(self, name: str) -> str:
         """The name in Foundry of a released agent."""
         return f"{self.api.slug}-{name}"
 
-    def released(self) -> dict[str, Json]:
-        """The agents that any apply made, disabled ones too, by their names in the project."""
-        prefix = f"{self.api.slug}-"
-        names = sorted(name for name, role in self.roles.items() if role == "release")
-        return {name.removeprefix(prefix): self.agents[name] for name in names}
-
-    def enabled(self) -> set[str]:
-        """Those of them that answer callers."""
-        return {name for name in self.released() if not self.is_disabled(name)}
-
-    def is_disabled(self, name: str) -> bool:
-        """Whether Foundry has an agent of the project, and refuses questions to it."""
-        return self.agents.get(self.remote_name(name), {}).get("state") == "disabled"
-
     def is_foreign(self, name: str) -> bool:
         """Whether the name that an agent of the project needs is taken by something else."""
-        remote_name = self.remote_name(name)
-        return remote_name in self.agents and self.roles.get(remote_name) != "release"
+        return name not in self.released and self.remote_name(name) in self.agents
 
-    def latest(self, name: str) -> Json | None:
-        """The version that callers get who name an agent of the project."""
-        agent = self.agents.get(self.remote_name(name))
-        return latest_version(agent) if agent else None
-
-    def latest_versions(self, role: str | None) -> list[Json]:
-        """The latest version of each agent with this role. Other people's have the role None."""
-        agents = [agent for name, agent in self.agents.items() if self.roles.get(name) == role]
-        return [latest_version(agent) for agent in agents]
+    def enabled(self) -> set[str]:
+        """The released agents that answer callers."""
+        return {name for name, agent in self.released.items() if agent.is_enabled}
 
     def pins(self) -> list[Pin]:
-        """The agents that answer callers, and are pinned."""
-        agents = self.released()
-        versions = {name: pinned_version(agents[name]) for name in sorted(self.enabled())}
-        return [Pin(name, version) for name, version in versions.items() if version]
+        """Those of them that are pinned."""
+        agents = self.released.items()
+        return [Pin(name, agent.pin) for name, agent in agents if agent.pin and agent.is_enabled]
 
-    async def definition(self, record: ReleasedAgent) -> Json | None:
-        """A released definition, unless someone deleted it."""
-        agent = self.agents.get(record.remote_name)
-        fetch = partial(released_definition, self.api, record, agent and latest_version(agent))
+    async def out_of_step(self, records: dict[str, ReleasedAgent]) -> list[str]:
+        """The agents whose callers by name do not get these released versions, and could."""
+        names = []
+        for name, record in sorted(records.items()):
+            agent = self.released.get(name)
+            if agent and agent.is_enabled and record.matches(agent.latest):
+                continue
+            if not self.is_foreign(name) and await self.definition(record):
+                names.append(name)
+        return names
+
+    async def definition(self, record: ReleasedAgent) -> Json:
+        """A released definition. It is empty if someone deleted the version."""
+        find = partial(record.find_version, self.api, self.agents.get(record.remote_name))
         key = (record.remote_name, record.version, record.digest)
-        return await self._definitions.get(key, fetch)
+        version = await self._versions.get(key, find)
+        return dict(version["definition"]) if version else {}
 
     async def data_files(self, records: Iterable[ReleasedAgent]) -> set[str]:
         """The files that these released agents give to the code interpreter."""
         with_folders = [record for record in records if not record.needs or record.needs.folders]
         definitions = await for_each(with_folders, self.definition)
-        return {id for definition in definitions for id in file_ids(definition or {})}
+        return {id for definition in definitions for id in file_ids(definition)}
 
-    async def stores_of(self, records: Iterable[ReleasedAgent], folder_key: str) -> list[Json]:
-        """The stores of one folder that these released agents search, in the agents' order."""
-        stores = await self.inventory.stores("release")
-        by_id = {store["id"]: store for store in stores if label(store, "folder") == folder_key}
-        ids = dict.fromkeys(id for record in records for id in record.stores)
-        return [by_id[id] for id in ids if id in by_id]
+    def store_removal(self, store: Json) -> Change:
+        """The removal of a store, under the name of its folder."""
+        name = store.get("name") or store["id"]
+        return Change("delete", "store", name.removeprefix(f"{self.api.slug} "))
