@@ -1,9 +1,12 @@
 """The ledger in the state store, and the marker that says which store that is."""
 
+import json
 from urllib.parse import urljoin
 
+import httpx2
 import pytest
 
+from foundry_agents.client import retries
 from foundry_agents.client.connection import Connection
 from foundry_agents.releases.ledger import ledger_path, marker_name
 from foundry_agents.testing import Agents
@@ -119,6 +122,21 @@ def test_a_document_that_is_no_ledger_is_never_overwritten(shop):
     assert stored_ledger(shop) == {"releases": 7}
 
 
+def test_a_ledger_that_was_saved_by_hand_opens_or_is_named(shop, agents):
+    def save(content):
+        url = f"{agents.server.url}{STORE_PATH}/{ledger_path('shop')}"
+        headers = {"x-ms-blob-type": "BlockBlob", "x-ms-version": "2025-01-05"}
+        httpx2.put(url, content=content, headers=headers, trust_env=False).raise_for_status()
+
+    content = json.dumps(stored_ledger(shop)).encode("utf-8-sig")
+    save(content)
+    assert kept_releases(shop) == ["1*"]
+    save(content[:-1])
+    error = shop.json("apply", status=1)["last_error"]
+    assert error["code"] == "store_damaged"
+    assert "releases/shop.json in the state store is not JSON" in error["message"]
+
+
 def test_orphans_wait_a_day(shop, agents):
     edit(shop, 2)
     agents.faults.inject("unauthorized", path="PUT /state/releases")
@@ -131,7 +149,8 @@ def test_orphans_wait_a_day(shop, agents):
     assert len(everything(agents)["stores"]) == 3
 
 
-def test_a_conflict_in_foundry_is_waited_out(shop, agents, http):
+def test_a_conflict_in_foundry_is_waited_out(shop, agents, http, monkeypatch):
+    monkeypatch.setattr(retries, "SERVER_ERROR_PAUSES", [0])
     edit(shop, 2)
     for path in ("POST /agents", "DELETE /agents"):
         agents.faults.inject("conflict", path=path)

@@ -140,9 +140,8 @@ async def connect(
         endpoint = emulator_url(project, settings)
     target: Target = "local" if is_loopback(endpoint) else "azure"
     store_url = settings.store_url()
-    if target == "local" and store_url and not is_loopback(store_url):
-        store_url = ""  # an emulator's releases must never get into a real project's ledger
-    if target == "local" and not store_url:
+    if target == "local" and not is_loopback(store_url):
+        # Even if another is set, as an emulator's releases must never get into a real ledger.
         store_url = urljoin(endpoint, EMULATOR_STORE_PATH)
     given = identity
     options: dict[str, Any] = {}

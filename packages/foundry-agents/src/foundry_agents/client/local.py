@@ -4,7 +4,7 @@ import logging
 import zlib
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -14,10 +14,11 @@ from uuid import uuid4
 from azure.core.exceptions import ClientAuthenticationError
 from azure.identity.aio import get_bearer_token_provider
 
+from ..environment import environment
 from ..errors import ProjectError
 from ..parsing.user_code import import_object
 from ..project import Project
-from ..settings import ENDPOINT, LOCAL_MODEL, MODEL, Settings, environment, read_settings
+from ..settings import ENDPOINT, LOCAL_MODEL, MODEL, Settings, read_settings
 from .connection import emulator_headers
 from .credentials import credential
 from .sdk_errors import sign_in_failure
@@ -122,9 +123,8 @@ def serve_until_stopped(project: Project, port: int, tls: bool) -> None:
     settings.share(but=project.local_apps)
     apps = {}
     for name, reference in project.local_apps.items():
-        app = _ProjectApp(project.root, name, reference)
-        app.load()
-        apps[name] = app.url()
+        _import_app(project.root, name, reference)
+        apps[name] = _app_url(project.root, name, reference)
     try:
         serve(
             project.root / ".foundry",
@@ -141,7 +141,7 @@ def serve_until_stopped(project: Project, port: int, tls: bool) -> None:
 def start_local_apps(project: Project, settings: Settings) -> Settings:
     """Listen for each local app whose setting is unset. Returns the settings with their URLs."""
     urls = {
-        name.upper(): _ProjectApp(project.root, name, reference).url()
+        name.upper(): _app_url(project.root, name, reference)
         for name, reference in project.local_apps.items()
         if not settings.get(name)
     }
@@ -164,37 +164,29 @@ def offline_settings(project: Project, settings: Settings) -> Settings:
     )
 
 
-@dataclass(frozen=True)
-class _ProjectApp:
-    """An entry of [tool.foundry.local-apps]."""
-
-    root: Path
-    setting: str
-    reference: str
-
-    def url(self) -> str:
-        """Where it listens. An app takes long to import, so that waits for its first request."""
-        return _listen(self)
-
-    def load(self) -> Any:
-        """The app. Raises ProjectError if it cannot be imported."""
-        return _import(self)
-
-
 @cache
-def _import(app: _ProjectApp) -> Any:
+def _import_app(root: Path, setting: str, reference: str) -> Any:
+    """The app of an entry of [tool.foundry.local-apps]."""
+    logger = logging.getLogger()
+    level = logger.level
+    handlers = list(logger.handlers)
     try:
-        with _logging_kept():
-            return import_object(app.root, app.reference)
+        return import_object(root, reference)
     except ValueError as error:
-        raise ProjectError(f"pyproject.toml: the local app {app.setting}: {error}") from error
+        raise ProjectError(f"pyproject.toml: the local app {setting}: {error}") from error
+    finally:
+        # An app may set up logging as if the process were its own, as the MCP SDK's server does.
+        logger.setLevel(level)
+        logger.handlers[:] = handlers
 
 
 @cache
-def _listen(app: _ProjectApp) -> str:
+def _app_url(root: Path, setting: str, reference: str) -> str:
+    """Where it listens. An app takes long to import, so that waits for its first request."""
+
     def load() -> Any:
         try:
-            return app.load()
+            return _import_app(root, setting, reference)
         except ProjectError as error:  # only the function that called can be told
             return PlainTextResponse(str(error), 500)
 
@@ -204,18 +196,5 @@ def _listen(app: _ProjectApp) -> str:
         import_module("httpx")
 
     # The URL is part of an agent's definition, so another port would make another version.
-    first = 20_000 + zlib.crc32(f"{app.root}{app.setting}".encode(errors="replace")) % 10_000
+    first = 20_000 + zlib.crc32(f"{root}{setting}".encode(errors="replace")) % 10_000
     return serve_on_demand(load, [*range(first, first + 20), 0])
-
-
-@contextmanager
-def _logging_kept() -> Iterator[None]:
-    """An app may set up logging as if the process were its own, as the MCP SDK's server does."""
-    root = logging.getLogger()
-    level = root.level
-    handlers = list(root.handlers)
-    try:
-        yield
-    finally:
-        root.setLevel(level)
-        root.handlers[:] = handlers

@@ -1,6 +1,7 @@
 """The state store: JSON documents in one private container of Azure Blob Storage."""
 
 from base64 import b64decode, b64encode
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -53,7 +54,12 @@ class Store:
 
         async def request() -> Blob:
             download = await self._client(name).download_blob()
-            return Blob(from_json(await download.readall()), download.properties.etag)
+            content = await download.readall()
+            try:
+                return Blob(from_json(content.removeprefix(BOM_UTF8)), download.properties.etag)
+            except ValueError as error:  # someone edited it, or copied it wrongly
+                message = f"{name} in the state store is not JSON: {error}. Restore it."
+                raise RunError("store_damaged", message) from None
 
         try:
             return await with_retries(request)
