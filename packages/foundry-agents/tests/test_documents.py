@@ -152,7 +152,7 @@ def test_a_windows_checkout_has_the_same_plan(library):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="makes symbolic links")
-def test_litter_and_links_out_are_passed_over(library, tmp_path):
+def test_litter_and_links_out_are_skipped(library, tmp_path):
     for name in (".DS_Store", "Thumbs.db", "~$draft.docx", ".hidden/a.md"):
         library.write(f"knowledge/{name}", "x")
     (tmp_path / "secret.md").write_text("secret")
@@ -168,7 +168,7 @@ def test_litter_and_links_out_are_passed_over(library, tmp_path):
     assert len(changes(library, "plan")) == 2
 
 
-def test_what_is_passed_over_is_counted(library):
+def test_what_is_skipped_is_counted(library):
     library.write("knowledge/logo.png", b"\x89PNG")
     assert "knowledge: skipped 1 picture." in library.cli("apply").stderr
 
@@ -278,9 +278,10 @@ def test_what_vanished_from_foundry_is_put_back(library, agents, http):
     assert stored(agents) == ORIGINAL
 
 
-def test_one_edit_uploads_one_file(library, agents):
-    """The 210 files are on three pages of a store's list."""
-    texts = write_many(library, 208)
+def test_one_edit_uploads_one_file(library, agents, monkeypatch):
+    """The 10 files are on three pages of a store's list."""
+    monkeypatch.setattr(stores, "PAGE_SIZE", 4)
+    texts = write_many(library, 8)
     library.cli("apply")
     for number in range(4):
         texts[number] = f"Edited {number}."
@@ -290,7 +291,7 @@ def test_one_edit_uploads_one_file(library, agents):
         assert uploads(writes(agents)) == 1
     assert served_texts(agents) == sorted([*texts, *ORIGINAL])
     state = agents.emulator.store
-    assert (state.vector_stores.count(), state.files.count()) == (3, 212)
+    assert (state.vector_stores.count(), state.files.count()) == (3, 12)
 
 
 @pytest.mark.anyio

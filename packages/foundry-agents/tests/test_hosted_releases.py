@@ -185,6 +185,7 @@ def test_someone_elses_agent_with_that_name_is_left_alone(shop, http):
     assert kept_releases(shop) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["drop", "lose_answer", "duplicate"])
 @pytest.mark.parametrize("request_", ["POST", "PATCH"])
 def test_a_request_that_goes_wrong(shop, agents, http, fault, request_):
@@ -295,18 +296,19 @@ def test_a_server_gets_its_address_and_is_refused_without_its_key(shop, http):
 
 def test_a_project_without_the_extra_is_told(shop):
     shop.edit("pyproject.toml", "optional-dependencies.hosted = []", "")
-    assert "needs the extra `hosted`" in shop.cli("plan", status=2).output
+    said = shop.cli("plan", status=2).output
+    assert 'write hosted = ["foundry-agents[hosted] @ {root:uri}/vendor/foundry-agents"]' in said
 
 
 @pytest.mark.parametrize(
-    ("name", "front", "fault"),
+    ("name", "front", "said"),
     [
         ("staff", "for: [staff]", "no groups"),
         ("x" * 52, "", "shorter name"),
         ("twin", "", "so is the agent twin-hosted"),
     ],
 )
-def test_check_refuses_what_cannot_be_hosted(shop, name, front, fault):
+def test_check_refuses_what_cannot_be_hosted(shop, name, front, said):
     shop.agent(name, "hosted: true", front)
     shop.agent("twin-hosted")
-    assert fault in shop.cli("check", status=2).output
+    assert said in shop.cli("check", status=2).output

@@ -155,7 +155,7 @@ def test_after_a_kill_plan_and_doctor_show_the_difference(shop, agents, http, me
 
 
 @pytest.mark.timeout(900)
-def test_wherever_an_apply_is_killed_hosts_get_a_whole_release(shop, agents, http):
+def test_wherever_an_apply_is_killed_apps_get_a_whole_release(shop, agents, http):
     """Each kill comes one request later, and the next apply has to finish the job."""
     shop.cli("apply", "--keep", "1")
     for number in range(2, 100):
@@ -174,7 +174,7 @@ def test_wherever_an_apply_is_killed_hosts_get_a_whole_release(shop, agents, htt
     assert served(shop, http) == edition(number)
 
 
-HOST = f"""
+APP = f"""
 import asyncio, json, pathlib
 from foundry_agents import Foundry
 from foundry_agents.releases import resolver
@@ -208,7 +208,7 @@ class Team:
         self.by_release = {1: edition(1)}
 
     def work(self, rounds):
-        with self.host():
+        with self.app():
             for _ in range(rounds):
                 self.round()
         for kept in self.shop.json("releases")["releases"]:
@@ -216,22 +216,22 @@ class Team:
             self.check_answer(kept["number"], served(self.shop, self.http))
 
     @contextmanager
-    def host(self):
+    def app(self):
         """A deployed app that asks all the while. Its look-ups go wrong too."""
-        host = clone(self.shop, "host")
+        app = clone(self.shop, "app")
         faults = seeded(self.chance.random(), 0.1)
 
         def rule(request):
             return faults(request) if request.line.startswith("GET") else None
 
-        with behind_proxy(host, self.agents, rule), (host.root / "answers").open("w") as answers:
-            process = subprocess.Popen([sys.executable, "-c", HOST], cwd=host.root, stdout=answers)
+        with behind_proxy(app, self.agents, rule), (app.root / "answers").open("w") as answers:
+            process = subprocess.Popen([sys.executable, "-c", APP], cwd=app.root, stdout=answers)
             try:
                 yield
             finally:
-                host.write("stop", "")
+                app.write("stop", "")
                 assert process.wait(60) == 0
-        lines = [json.loads(line) for line in host.read("answers").splitlines()]
+        lines = [json.loads(line) for line in app.read("answers").splitlines()]
         assert {error for _, _, error in lines} - {"unreachable"} == {None}
         for release, text, error in lines:
             if not error:
@@ -249,16 +249,16 @@ class Team:
             if text and isinstance(result, int):
                 self.check_answer(result, text)
 
-        hosted = ask_new_host(self.shop)
-        self.check_answer(hosted.release, hosted.text)
-        if by_name(self.http) != hosted.text:
+        answer = ask_new_host(self.shop)
+        self.check_answer(answer.release, answer.text)
+        if by_name(self.http) != answer.text:
             # Only a request that lands after its command has ended can leave the names wrong.
             requests = [request for _, _, proxy in runs for request in proxy.log]
             was_late = any(each.fault == "late" and NEW_VERSION in each.line for each in requests)
             assert was_late or {"killed", "unreachable"} & {result for _, result in outcomes}
             assert "update agent shop-reader" in listed(self.shop.json("plan"))
-            self.shop.cli("rollback", str(hosted.release))
-            assert by_name(self.http) == hosted.text
+            self.shop.cli("rollback", str(answer.release))
+            assert by_name(self.http) == answer.text
 
     def start(self, stack, project, meeting):
         chance = self.chance
@@ -295,7 +295,7 @@ class Team:
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seed", [1, 2])
-def test_a_host_only_ever_gets_a_whole_release(shop, agents, http, seed):
+def test_an_app_only_ever_gets_a_whole_release(shop, agents, http, seed):
     team = Team(shop, agents, http, seed, prelude="")
     team.work(rounds=8)
     assert len(team.by_release) > 3

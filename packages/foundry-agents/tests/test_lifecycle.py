@@ -188,7 +188,7 @@ def test_a_project_with_no_identity_gets_one_from_its_first_apply(shop):
     behind.cli("apply")
 
 
-def test_an_edit_in_the_portal_does_not_reach_hosts_and_apply_undoes_it(shop, agents, http):
+def test_an_edit_in_the_portal_does_not_reach_apps_and_apply_undoes_it(shop, agents, http):
     shop.cli("apply")
     edited = {"kind": "prompt", "model": "test-model", "instructions": "From the portal."}
     http.post("/agents/shop-plain/versions", json={"definition": edited})

@@ -87,7 +87,7 @@ def test_the_old_ledger_is_read_until_the_first_apply(shop, agents, http):
     assert (writes(agents), stored_ledger(shop)) == ([], None)
 
 
-def test_a_host_with_no_store_serves_it(shop, agents, monkeypatch):
+def test_an_app_with_no_store_serves_it(shop, agents, monkeypatch):
     unset = property(lambda _: "", lambda *_: None)  # an emulator would always get one
     monkeypatch.setattr(Connection, "store_url", unset, raising=False)
     answer = ask_new_host(shop)

@@ -41,11 +41,11 @@ def test_data_files_are_released_and_rolled_back_with_no_store(shop, agents):
     assert uploads(writes(agents)) == 1
     assert agents.emulator.store.vector_stores.count() == 0
 
-    host = clone(shop, "host")
-    shutil.rmtree(host.root / "data")
-    assert "752" in ask_new_host(host, "analyst", question=TOTAL).text
+    app = clone(shop, "app")
+    shutil.rmtree(app.root / "data")
+    assert "752" in ask_new_host(app, "analyst", question=TOTAL).text
     shop.cli("rollback")
-    assert "741" in ask_new_host(host, "analyst", question=TOTAL).text
+    assert "741" in ask_new_host(app, "analyst", question=TOTAL).text
     shop.cli("apply", "--keep", "1")
     assert len(uploaded_texts(agents)) == 2
 
@@ -102,7 +102,7 @@ def test_a_sandbox_keeps_the_data_files_that_its_agents_use(shop, agents):
 
 
 @pytest.mark.anyio
-async def test_an_opt_in_agent_is_left_out_and_that_is_no_fault(shop):
+async def test_an_opt_in_agent_is_left_out_and_that_is_no_error(shop):
     shop.agent("researcher", "tools: [{web_search: [example.org], opt_in: $USE_WEB}]")
     shop.agent("front", "tools: [agent: researcher]")
     async with Foundry(shop.root) as foundry:

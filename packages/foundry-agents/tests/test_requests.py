@@ -111,7 +111,7 @@ async def test_an_error_can_be_pickled_and_copied(error):
 
 
 @pytest.mark.parametrize("extra", ["retry: 3000", "event: ping", "event: ping\ndata: 1", "data:"])
-async def test_a_gateways_own_events_are_passed_over(desk, agents, extra):
+async def test_a_gateways_own_events_are_skipped(desk, agents, extra):
     def gateway(request, body):
         answer = httpx2.request(
             request.method,

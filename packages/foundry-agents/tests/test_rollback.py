@@ -202,7 +202,7 @@ def test_an_apply_that_fails_halfway_puts_every_agent_back(shop, agents, http, a
     assert (served(shop, http), kept_releases(shop)) == (edition(2), ["2*", "1"])
 
 
-def test_a_pinned_version_is_what_hosts_use_for_as_long_as_it_is_pinned(shop, http):
+def test_a_pinned_version_is_what_apps_use_for_as_long_as_it_is_pinned(shop, http):
     pin(http, "1")
     release(shop, 2, 3, 4, 5, 6)
     pinned = ask_new_host(shop)
@@ -224,7 +224,7 @@ def test_a_store_that_someone_elses_agent_searches_is_left_alone(shop, agents, h
     assert by_name(http, "theirs") == edition(1)
 
 
-def test_destroy_leaves_nothing_and_hosts_say_so(shop, agents):
+def test_destroy_leaves_nothing_and_apps_say_so(shop, agents):
     release(shop, 2)
     assert ask(shop, released=True, model="test-model").release == 2
     edit(shop, 3)

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from foundry_agents import Foundry, ProjectError
+from foundry_agents.releases.objects import labels
 from foundry_agents.releases.sandbox import KEPT_VERSIONS
 from support.projects import AGENTS, Folder
 from support.teams import (
@@ -99,13 +100,13 @@ def test_the_longest_names_have_sandboxes_of_their_own(shop, agents):
 
 
 def test_only_a_sandbox_needs_to_write_in_the_checkout(shop):
-    sealed = clone(shop, "sealed")
-    sealed.write(".foundry", "A file, so that no folder can be made here.")
-    assert ask(sealed).release == 1
-    edit(sealed, 2)
-    assert ask(sealed, released=True).release == 1
+    read_only = clone(shop, "read_only")
+    read_only.write(".foundry", "A file, so that no folder can be made here.")
+    assert ask(read_only).release == 1
+    edit(read_only, 2)
+    assert ask(read_only, released=True).release == 1
     with pytest.raises(ProjectError, match="cannot be written"):
-        ask(sealed)
+        ask(read_only)
 
 
 def test_versions_do_not_pile_up(shop, agents):
@@ -179,6 +180,15 @@ def test_apply_removes_the_sandboxes_that_nobody_uses(shop, agents):
     shop.cli("apply")
     assert len(sandbox_names(agents)) == 1
     assert uploaded_texts(agents) == [f"The code-{code}." for code in (1, 2, 8, "fixed")]
+
+
+def test_an_idle_sandbox_that_names_no_checkout_takes_no_released_file_along(shop, agents, http):
+    body = {"definition": {"kind": "prompt", "model": "m"}, "metadata": labels("shop", "sandbox")}
+    http.post("/agents/shop-copied-in-the-portal/versions", json=body).raise_for_status()
+    agents.faults.clock_offset = EIGHT_DAYS
+    shop.agent("plain", body="Changed.")
+    shop.cli("apply")
+    assert served(shop, http) == edition(1)
 
 
 @pytest.mark.anyio

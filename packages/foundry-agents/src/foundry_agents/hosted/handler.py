@@ -20,8 +20,7 @@ from ..json_values import Json
 from ..results import HostedCaller
 from ..run.listeners import events_of
 from ..session import Foundry
-from .inputs import read_input
-from .outputs import Output
+from .protocol import Output, read_input
 from .threads import Refusal, Thread, Threads
 
 logger = logging.getLogger(__name__)

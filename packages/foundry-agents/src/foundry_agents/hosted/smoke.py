@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-from ..checks.outcomes import Check
+from ..checks.expectations import Miss
+from ..checks.outcomes import Attempt
 from ..client.api import Api
 from ..client.sdk_errors import from_body
 from ..concurrency import for_each
@@ -17,45 +18,38 @@ QUESTION = "Hello. In one sentence, what can you help with?"
 START_PAUSES = (5, 10, 20)  # a new session takes some seconds to start
 
 
-async def ask_hosted_agents(foundry: Foundry) -> list[Check]:
-    """A check for each hosted agent of the release. An emulator runs no code, so it has none."""
+async def ask_hosted_agents(foundry: Foundry) -> dict[str, Attempt]:
+    """How each hosted agent of the release did. An emulator runs no code, so it has none."""
     if not foundry.connection.on_azure:
-        return []
+        return {}
     state = await RemoteState.read(Api(foundry.connection), to_write=False)
     names = sorted(name for name, record in state.ledger.served_agents.items() if record.hosted)
-    return await for_each(names, lambda name: _check(state, name))
+    attempts = await for_each(names, lambda name: _attempt(state, name))
+    return {f"hosted/{name}": attempt for name, attempt in zip(names, attempts, strict=True)}
 
 
-async def _check(state: RemoteState, name: str) -> Check:
+async def _attempt(state: RemoteState, name: str) -> Attempt:
     remote_name = hosted.hosted_name(state, name)
     code = state.ledger.served_agents[name].hosted
     started = time.monotonic()
     version = code and await hosted.version_with(state, name, code)
-    detail = hint = ""
+    misses = []
     tokens = 0
     if not version or not hosted.is_served(state, version):
-        detail, hint = f"{remote_name} does not run the release's code.", "Run `agents apply`."
+        misses = [Miss(f"{remote_name} does not run the release's code.", "Run `agents apply`.")]
     else:
         try:
             response = await _ask(state.api, remote_name)
             tokens = (response.get("usage") or {}).get("total_tokens", 0)
         except RunError as error:
-            detail = str(error)
             hint = f"Its log is in the portal. {hosted.role_commands(state.api, version)}"
-    seconds = round(time.monotonic() - started, 3)
-    return Check(
-        name=f"hosted/{name}",
-        status="failed" if detail else "passed",
-        detail=detail,
-        hint=hint,
-        seconds=seconds,
-        slowest_seconds=seconds,
+            misses = [Miss(str(error), hint)]
+    return Attempt(
+        status="failed" if misses else "passed",
+        misses=misses,
+        seconds=time.monotonic() - started,
         tokens=tokens,
-        runs=1,
-        pass_rate=0 if detail else 1,
-        models=[],
         releases=[state.ledger.served_number],
-        model_judged=False,
     )
 
 

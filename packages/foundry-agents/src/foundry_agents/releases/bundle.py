@@ -45,6 +45,7 @@ LEFT_OUT = [
     *("/checks", "/dist", "/docs", "/evals", "/infra", "/offline", "/recordings", "/samples"),
     *("/scripts", "/tests", "/vendor/foundry-agents", "/vendor/foundry-emulator"),
 ]
+EXTRA = 'hosted = ["foundry-agents[hosted] @ {root:uri}/vendor/foundry-agents"]'
 EXPORT = (
     "export --quiet --no-default-groups --extra hosted --no-editable --no-emit-project "
     "--no-emit-package foundry-agents --no-hashes --no-header --no-annotate"
@@ -198,7 +199,8 @@ def _requirements(root: Path) -> bytes:
     if done.returncode:
         raise ProjectError(
             "uv could not list the hosted agent's requirements. pyproject.toml needs the extra "
-            f"`hosted`, as docs/hosted.md shows. uv said: {' '.join(done.stderr.split())}"
+            f"`hosted`: under [project.optional-dependencies], write {EXTRA}\n"
+            f"uv said: {' '.join(done.stderr.split())}"
         )
     return done.stdout.encode()
 

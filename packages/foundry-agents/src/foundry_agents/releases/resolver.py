@@ -11,11 +11,11 @@ from ..errors import RunError, suggest
 from ..events import Listener
 from ..json_values import Json
 from ..project.agent import Agent, AgentListing, Audience
-from ..project.agent_file import AgentFile, FrontMatter
+from ..project.agent_file import AgentFile, FrontMatter, released_agent
 from ..tools.code_interpreter import CodeInterpreterTool
 from ..tools.file_search import FileSearchEntry
 from ..tools.toolbox import Toolbox
-from .binding import bind, released_entries
+from .binding import bind
 from .cache import Cache
 from .documents import ProjectPaths
 from .ledger import Ledger, Release, ReleasedAgent, read_ledger
@@ -213,7 +213,8 @@ async def _listings(api: Api, ledger: Ledger) -> list[AgentListing]:
 def _listing(name: str, own: AgentFile | None, record: ReleasedAgent | None) -> AgentListing:
     front = own.front if own else FrontMatter()
     needs = record.needs if record else None
-    entries = released_entries(name, needs) if needs else (own and own.tools) or ()
+    file = released_agent(name, tools=needs.tools) if needs else own
+    entries = file.tools if file and file.tools else ()
     return AgentListing(
         name=name,
         title=front.name or name,

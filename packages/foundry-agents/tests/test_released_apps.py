@@ -1,4 +1,4 @@
-"""Hosts serve the release, with code that may be older or newer than it."""
+"""Deployed apps serve the release, with code that may be older or newer than it."""
 
 import asyncio
 import json
@@ -30,7 +30,7 @@ CALL = Call("book", {"city": "Oslo"})
 
 @pytest.fixture
 def shop(wired, agents, monkeypatch):
-    # In life the host is another process, which hears nothing of an apply.
+    # In life the app is another process, which hears nothing of an apply.
     monkeypatch.setattr(manager, "forget_releases", lambda: None)
     make_shop(wired, agents)
     wired.write("tools/trips.py", BOOK)
@@ -40,7 +40,7 @@ def shop(wired, agents, monkeypatch):
     return wired
 
 
-def test_a_warm_host_asks_for_nothing_but_the_conversation_and_the_answer(shop, agents):
+def test_a_warm_app_asks_for_nothing_but_the_conversation_and_the_answer(shop, agents):
     ask(shop, released=True)
     assert writes(agents) == []
     agents.emulator.store_requests.clear()
@@ -61,13 +61,13 @@ async def test_many_first_questions_share_one_look_at_the_release(shop, agents):
 
 
 def test_an_app_needs_no_documents_and_no_agent_file(shop):
-    host = clone(shop, "host")
-    shutil.rmtree(host.root / "knowledge")
-    (host.root / "agents/reader.agent.md").unlink()
-    assert ask(host, released=True).text == edition(1)
+    app = clone(shop, "app")
+    shutil.rmtree(app.root / "knowledge")
+    (app.root / "agents/reader.agent.md").unlink()
+    assert ask(app, released=True).text == edition(1)
 
 
-def test_a_host_follows_a_rollback_within_a_minute(shop, monkeypatch):
+def test_an_app_follows_a_rollback_within_a_minute(shop, monkeypatch):
     edit(shop, 2)
     shop.cli("apply")
     assert ask(shop, released=True).text == edition(2)
@@ -78,7 +78,7 @@ def test_a_host_follows_a_rollback_within_a_minute(shop, monkeypatch):
     assert (result.text, result.release) == (edition(1), 1)
 
 
-def test_a_host_whose_version_was_cleaned_up_recovers_at_once(shop):
+def test_an_app_whose_version_was_cleaned_up_recovers_at_once(shop):
     ask(shop, released=True)
     for number in (2, 3, 4, 5):
         edit(shop, number)
@@ -120,42 +120,42 @@ def test_another_model_changes_nothing_for_others_and_goes_with_its_release(shop
         ("def book(city: str, day: int) -> str: ...", "also needs 'day'"),
     ],
 )
-def test_a_host_that_lacks_a_function_says_so_before_the_model_is_asked(shop, agents, code, said):
-    host = clone(shop, "host")
-    host.write("tools/trips.py", code)
-    host.agent("booker", "tools: []")
-    error = ask(host, "booker", released=True).last_error
+def test_an_app_that_lacks_a_function_says_so_before_the_model_is_asked(shop, agents, code, said):
+    app = clone(shop, "app")
+    app.write("tools/trips.py", code)
+    app.agent("booker", "tools: []")
+    error = ask(app, "booker", released=True).last_error
     assert error.code == "code_mismatch"
     assert said in error.message
     assert not any("/responses" in line for line in agents.emulator.requests)
 
 
 @pytest.mark.parametrize("tools", ["[]", "[function: tools.moved:book]"])
-def test_a_function_is_found_by_the_release_or_where_the_host_has_moved_it(shop, agents, tools):
-    host = clone(shop, "host")
-    host.agent("booker", f"tools: {tools}")
+def test_a_function_is_found_by_the_release_or_where_the_app_has_moved_it(shop, agents, tools):
+    app = clone(shop, "app")
+    app.agent("booker", f"tools: {tools}")
     if "moved" in tools:
-        (host.root / "tools/trips.py").rename(host.root / "tools/moved.py")
+        (app.root / "tools/trips.py").rename(app.root / "tools/moved.py")
     agents.script(CALL, "Done.")
-    assert ask(host, "booker", released=True).tool_calls[0].output == "booked Oslo"
+    assert ask(app, "booker", released=True).tool_calls[0].output == "booked Oslo"
 
 
 def test_a_function_may_have_gained_a_parameter_with_a_default(shop, agents):
-    host = clone(shop, "host")
-    host.edit("tools/trips.py", "city: str", "city: str, nights: int = 1")
+    app = clone(shop, "app")
+    app.edit("tools/trips.py", "city: str", "city: str, nights: int = 1")
     agents.script(CALL, "Done.")
-    assert ask(host, "booker", released=True).tool_calls[0].output == "booked Oslo"
+    assert ask(app, "booker", released=True).tool_calls[0].output == "booked Oslo"
 
 
-@pytest.mark.parametrize("demanded_by", ["release", "host"])
+@pytest.mark.parametrize("demanded_by", ["release", "app"])
 def test_an_approval_that_either_side_demands_holds(shop, agents, demanded_by):
-    host = clone(shop, "host")
-    careful = shop if demanded_by == "release" else host
+    app = clone(shop, "app")
+    careful = shop if demanded_by == "release" else app
     careful.agent("booker", "tools: [{function: tools.trips:book, approval: always}]")
     changes = shop.json("apply")["changes"]
     assert bool(changes) == (demanded_by == "release")
     agents.script(CALL)
-    assert ask(host, "booker", released=True).status == "needs_approval"
+    assert ask(app, "booker", released=True).status == "needs_approval"
 
 
 @pytest.mark.parametrize("reference", ["textwrap:dedent", "tools.leaky:dedent", "vendor.lib:book"])
@@ -198,7 +198,7 @@ async def test_one_question_keeps_its_release_when_a_newer_one_is_looked_up(shop
     assert delegate.agent.instructions == "Plain."
 
 
-def test_a_host_knows_what_the_released_api_may_change(shop, agents):
+def test_an_app_knows_what_the_released_api_may_change(shop, agents):
     def api(method):
         operation = {method: {"operationId": "order", "responses": {"200": {"description": "."}}}}
         servers = [{"url": "http://127.0.0.1:9"}]
@@ -212,7 +212,7 @@ def test_a_host_knows_what_the_released_api_may_change(shop, agents):
     assert "Not retried" in ask_new_host(shop, "orders").last_error.message
 
 
-def test_without_the_marker_a_host_serves_nothing_until_the_next_apply(shop, http):
+def test_without_the_marker_an_app_serves_nothing_until_the_next_apply(shop, http):
     http.delete(f"/agents/{marker_name('shop')}")
     assert ask_new_host(shop).last_error.code == "not_released"
     assert shop.json("apply")["changes"] == []
@@ -226,4 +226,5 @@ async def test_many_first_questions_share_one_failure(shop, agents):
     async with Foundry(shop.root, released=True) as foundry:
         results = await asyncio.gather(*(foundry.ask("plain", QUESTION) for _ in range(5)))
         assert {result.last_error.code for result in results} == {"PermissionDenied"}
+        agents.faults.latency = 0
         assert (await foundry.ask("plain", QUESTION)).release == 1
