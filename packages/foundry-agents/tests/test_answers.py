@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundry_agents.run.answers import TextCleaner, clean
 from foundry_agents.run.files import safe_name, save
+from foundry_agents.run.stream import TextCleaner, clean
 from foundry_emulator import Call
 from foundry_emulator.streaming import EventStream
 
@@ -67,7 +67,7 @@ def test_saving_overwrites_nothing(tmp_path):
 @pytest.mark.parametrize(
     "extra", ["retry: 3000", "event: ping", "event: ping\ndata: 1", "data:", ": alive"]
 )
-def test_what_a_gateway_adds_to_a_stream_is_passed_over(project, agents, monkeypatch, extra):
+def test_what_a_gateway_adds_to_a_stream_is_skipped(project, agents, monkeypatch, extra):
     write = EventStream.write
 
     def write_with_extra(stream, *arguments, **options):

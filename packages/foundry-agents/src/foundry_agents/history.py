@@ -16,6 +16,8 @@ AuditEvent = Literal["requested", "approved", "denied", "failed", "ran"]
 CallState = Literal["waiting", "decided", "running", "done", "failed", "unknown", "denied"]
 TurnStatus = Literal["running", "completed", "failed", "stopped", "needs_approval"]
 
+DAY = 24 * 3600
+
 
 class Value(BaseModel):
     """Its schema is built on first use, so that an app starts quickly."""

@@ -12,6 +12,7 @@ from .client.connection import Connection
 from .concurrency import for_each
 from .errors import ProjectError, RunError
 from .history import (
+    DAY,
     ApprovalCall,
     ApprovalRequest,
     AuditEntry,
@@ -30,11 +31,11 @@ from .history import (
 from .masking import Masker
 from .replies import failure
 from .results import Caller
-from .run import approvals, audit, listings, usage
+from .run import listings, usage
 from .run.arguments import check_caller, check_conversation
 from .run.conversation import RECORDS, Conversation
 from .run.record import Call, Record, StoredTurn, fingerprint
-from .run.usage import DAY, Counter
+from .run.usage import Counter
 
 
 class Records:
@@ -82,7 +83,7 @@ class Records:
 
     async def audit(self, days: int | None = None) -> list[AuditEntry]:
         """The trail, or that of the last days. The oldest comes first."""
-        entries = map(AuditEntry.model_validate, await self._recent(audit.PREFIX, days))
+        entries = map(AuditEntry.model_validate, await self._recent(listings.AUDIT, days))
         steps = get_args(AuditEvent)
         return sorted(entries, key=lambda entry: (entry.time, steps.index(entry.event)))
 
@@ -188,7 +189,7 @@ class Records:
             for approval in record.open_approvals():
                 calls = [c for c in record.calls(approval, "waiting") if is_wanted(record, c)]
                 if calls:
-                    requests.append(approvals.as_request(approval, calls, self._masker))
+                    requests.append(approval.as_request(calls, self._masker))
         return sorted(requests, key=lambda request: request.requested)
 
     async def _waiting(self, id: str, names: list[str]) -> Record:
@@ -220,7 +221,7 @@ class Records:
         for id in missing:
             conversation = await unless_gone(self.open(id))
             if conversation:
-                await conversation.list_in_history()
+                await conversation.write_line(conversation.record)
 
     async def _unrecorded(self, before: float) -> dict[str, list[str]]:
         """The conversations that had no record, by the document of usage that names them."""
@@ -273,12 +274,12 @@ def _turn(record: Record, turn: StoredTurn, is_running: bool, masker: Masker) ->
         status = "completed"
     shown = [
         ApprovalCall(
-            **vars(pending),
+            **vars(call.as_pending(masker)),
             state="unknown" if call.state == "running" and not is_running else call.state,
             decided_by=call.decided_by,
             reason=call.reason,
         )
-        for call, pending in zip(calls, approvals.pending(calls, masker), strict=True)
+        for call in calls
     ]
     return Turn(
         question=turn.question,

@@ -18,9 +18,9 @@ from .project import Project
 from .project.agent import Agent, AgentListing
 from .records import Records
 from .results import Caller, MadeFile, PipelineResult, Result
-from .run import arguments, decision, pipeline
-from .run.approvals import Decision
+from .run import arguments, pipeline
 from .run.conversation import Conversation
+from .run.decision import Decision, decide
 from .run.listeners import events_of, stop, to_the_end, with_listener
 from .run.record import PipelineState
 from .run.request import Request
@@ -204,8 +204,9 @@ class Foundry:
         on_event: Listener = ignore,
     ) -> PipelineResult:
         """Run agents in order on one conversation. A failed step ends it, unless `keep_going`."""
-        if not agents or not isinstance(agents, list | tuple):
-            raise ProjectError("A pipeline needs a question, and then a list of agents.")
+        is_list = isinstance(agents, list | tuple)
+        if not is_list or not agents or not all(isinstance(name, str) for name in agents):
+            raise ProjectError("A pipeline needs a question, and then a list of agents' names.")
         arguments.check_question(question)
         paths = arguments.as_paths(attach)
 
@@ -246,13 +247,13 @@ class Foundry:
         if not isinstance(approve, bool):  # the text "false" must not approve anything
             raise ProjectError("`approve` is True or False.")
 
-        async def decide(listener: Listener) -> Result | PipelineResult:
+        async def work(listener: Listener) -> Result | PipelineResult:
             request = self._request(conversation, caller, save, listener)
             given = request.masker.text(reason).strip() if reason else None
-            made = Decision(approve, caller, given, calls, agent)
-            return await decision.decide(request, made, whole_result)
+            decision = Decision(approve, caller, given, calls, agent)
+            return await decide(request, decision, whole_result)
 
-        return await with_listener(partial(to_the_end, decide, running=self._decisions), on_event)
+        return await with_listener(partial(to_the_end, work, running=self._decisions), on_event)
 
     async def download(self, file: MadeFile) -> bytes:
         """The content of one of a result's `files`."""

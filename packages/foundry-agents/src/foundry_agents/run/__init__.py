@@ -1,6 +1,9 @@
 """Answer a question, or carry out a decision.
 
-`run.py` is one agent's loop, and `stream.py` one response of it. `conversation.py` keeps a
-conversation's record in the state store, and `items.py` its history in Foundry. `decision.py` takes
-a person's decision through the states in `record.py`.
+A question is a `Run` (run.py), or several in a row (pipeline.py). It alternates between a response
+of the model (stream.py) and the functions that the model calls (calls.py). A decision
+(decision.py) goes on with a run that ended in calls that wait.
+
+Foundry holds a conversation's messages (items.py). The state store holds its record (record.py),
+which a request reads, locks and changes through conversation.py.
 """

@@ -1,4 +1,8 @@
-"""The function calls of one run: whether each has to wait, and running those that need not."""
+"""The function calls of one run: whether each has to wait, and running each once.
+
+An approved call is recorded as running before it starts, in a write that also keeps the
+conversation's lock. Only the one request whose write lands runs it.
+"""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -8,16 +12,14 @@ from pydantic_core import to_json
 
 from ..concurrency import for_each
 from ..errors import RunError
-from ..history import CallState
-from ..json_values import json_value
+from ..history import DAY, CallState
+from ..json_values import Json, json_value
 from ..results import HostedCaller, Result, ToolCall
 from ..tools.base import CallContext, LocalTool
 from ..tools.calls import Returned, run_function
-from . import approvals
+from .items import function_output
 from .progress import Progress
-from .record import INTERRUPTED, Approval, Call
-from .request import Request
-from .usage import DAY
+from .record import INTERRUPTED, Approval, Call, Record, decided_already
 
 
 class Calls:
@@ -34,14 +36,14 @@ class Calls:
 
     def __init__(
         self,
-        request: Request,
         progress: Progress,
         find: Callable[[str], Awaitable[LocalTool | None]],
         delegate: Callable[[Call, ToolCall, str, str], Awaitable[Result]],
     ) -> None:
         self.outputs: dict[str, str] = {}
         self.waiting_delegates: list[str] = []
-        self._request = request
+        self._request = progress.request
+        self._conversation = progress.request.conversation
         self._progress = progress
         self._find = find
         self._delegate = delegate
@@ -72,52 +74,100 @@ class Calls:
         """Run calls that need no approval, all at the same time."""
         await for_each(calls, self._call, len(calls))
 
+    def output_item(self, call: Call) -> Json:
+        """What the model is told of a call: its output, or else that it waits."""
+        return function_output(call.id, self.outputs.get(call.id, call.waiting_note))
+
     async def carry_out(self, approval: Approval) -> Approval:
         """Run the calls that are decided and have not started. Returns the approval afterwards."""
-        conversation = self._request.conversation
+        approval = self._conversation.record.approval(approval.id)
         self._progress.result.may_have_changed |= approval.may_have_changed
-        approval = conversation.record.approval(approval.id)
-        stricter = []
-        for call in approval.calls:
-            if call.state == "decided" and not call.delegated:
-                now = await self.plan(call.id, call.name, call.arguments)
-                if now.needs_approval and (
-                    not call.needs_approval or now.by not in (None, call.by)
-                ):
-                    stricter.append(call.asked_again(now.by, now.expires))
+        # A delegate that waits has its own approval, which guards its calls.
+        ready = [call for call in approval.calls if call.state == "decided" and not call.delegated]
+        stricter = await self._now_stricter(ready)
         if stricter:
-            await approvals.ask_again(conversation, approval, stricter)
-            self._request.has_new_wait = True
-            return conversation.record.approval(approval.id)
+            await self._ask_again(approval, stricter)
+            return self._conversation.record.approval(approval.id)
         try:
-            await approvals.start(conversation, approval)
-            await for_each(approval.calls, self._carry_out_call, len(approval.calls))
+            if ready or not any(call.is_open for call in approval.calls):
+                await self._start(approval, [call.id for call in ready])
+            await for_each(approval.calls, partial(self._finish, approval), len(approval.calls))
         except BaseException:
-            approvals.interrupt(conversation, approval, begun=list(self.outputs))
+            self._conversation.note(partial(self._interrupt, approval, list(self.outputs)))
             raise
         finally:
             self.waiting_delegates.clear()  # the approval leads to theirs, so they stay
-        return conversation.record.approval(approval.id)
+        return self._conversation.record.approval(approval.id)
 
-    async def _carry_out_call(self, call: Call) -> None:
+    async def _now_stricter(self, calls: list[Call]) -> list[Call]:
+        """The agent may have changed while they waited. These need a decision that they lack."""
+        stricter = []
+        for call in calls:
+            now = await self.plan(call.id, call.name, call.arguments)
+            if now.needs_approval and (not call.needs_approval or now.by not in (None, call.by)):
+                stricter.append(call.asked_again(now.by, now.expires))
+        return stricter
+
+    async def _ask_again(self, approval: Approval, stricter: list[Call]) -> None:
+        """Have those calls wait. The requester sees all their own anew."""
+        own = [c for c in approval.calls if c.needs_approval and c.state == "decided" and not c.by]
+        anew = {call.id: call.asked_again(None, None) for call in own}
+        anew |= {call.id: call for call in stricter}
+
+        def change(record: Record) -> None:
+            if not self._conversation.keep_lock(record):
+                raise decided_already(record.calls(approval))
+            calls = record.approval(approval.id).calls
+            for index, call in enumerate(calls):
+                if call.state == "decided" and call.id in anew and call.round < anew[call.id].round:
+                    calls[index] = anew[call.id]
+
+        await self._conversation.write_audit()  # the record is about to forget the first decision
+        await self._conversation.update(change)
+        self._request.has_new_wait = True
+
+    async def _start(self, approval: Approval, ids: list[str]) -> None:
+        """Record that these calls run, unless they were withdrawn or a repeat has taken over."""
+
+        def change(record: Record) -> None:
+            is_withdrawn = any(not record.call(id).is_open for id in ids)
+            if is_withdrawn or not self._conversation.keep_lock(record):
+                raise decided_already(record.calls(approval))
+            for id in ids:
+                record.call(id).state = "running"
+
+        if ids:
+            await self._conversation.write_audit()
+        await self._conversation.update(change)
+
+    async def _finish(self, approval: Approval, call: Call) -> None:
+        """Run a call and record its outcome. That replaces `unknown`, if it comes late."""
         if not call.is_open:  # it was denied, or an earlier request ran it
             self._progress.result.may_have_changed |= call.state != "denied"
             self._progress.recall(call, json_value(call.output))
             return
         returned = await self._call(call)
-        record = self._request.conversation.record
-        if call.delegated and self._request.conversation.has_lost_lock:
-            raise approvals.decided_already(record.calls(record.approval_of(call.id)))
+        conversation = self._conversation
+        record = conversation.record
+        if call.delegated and conversation.has_lost_lock:
+            raise decided_already(record.calls(approval))
         if not returned:
-            await approvals.end_in_wait(self._request.conversation, call.id)
-            return
+            return await conversation.save(lambda record: record.call(call.id).await_delegate())
+        output = self.outputs[call.id]
         if any(record.calls(theirs, "decided") for theirs in record.open_approvals(call.id)):
-            reason = self.outputs[call.id]
-            raise RunError("interrupted", f"An approved call could not start: {reason}")
+            raise RunError("interrupted", f"An approved call could not start: {output}")
         state: CallState = "failed" if returned.failed else "done"
         if returned.is_unknown:
             state = "unknown"
-        await approvals.end(self._request.conversation, call.id, state, self.outputs[call.id])
+        await conversation.save(lambda record: record.call(call.id).end(state, output))
+
+    def _interrupt(self, approval: Approval, begun: list[str], record: Record) -> None:
+        """The request ends early. A repeat may still run the calls that it has not begun."""
+        for call in record.approval(approval.id).calls:
+            if call.state == "running" and call.id in begun:
+                call.end("unknown", INTERRUPTED)
+            elif call.state == "running" and self._conversation.keep_lock(record):
+                call.state = "decided"
 
     async def _call(self, call: Call) -> Returned | None:
         """Run a function, and put its output in `outputs`. None if its delegate waits."""

@@ -1,6 +1,11 @@
 """A conversation's record in the state store: whose it is, who is using it, what belongs to it.
 
-A first question with no caller, table or approval writes no record, so it needs no store.
+Every change is one conditional write. A request holds the record's lock from before it asks the
+model until it leaves, and at most until its time limit. A lock that has expired tells the next
+request that calls may be open in Foundry, and that request answers them first.
+
+A first question with no caller, table or approval writes no record, so it needs no store. It has
+no lock either, so the conversation's metadata has its time limit.
 """
 
 import asyncio
@@ -15,25 +20,18 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from ..client.api import Api, unless_gone
-from ..client.store import Blob
+from ..client.store import Blob, Store
 from ..concurrency import for_each, together
 from ..errors import RunError
+from ..history import DAY, ConversationSummary
 from ..json_values import Json
 from ..results import Caller
-from . import audit, listings, migration
+from . import listings, migration
 from .items import Items, response_of
-from .record import (
-    INTERRUPTED,
-    MOVED_ON,
-    Approval,
-    Lock,
-    Record,
-    Requester,
-    StoredTurn,
-    fingerprint,
-)
+from .record import INTERRUPTED, MOVED_ON, Lock, Record, Requester, StoredTurn, fingerprint
 
 T = TypeVar("T")
+Change = Callable[[Record], object]
 
 # A conversation's metadata says what has to be known where there is no record.
 AGENT_KEY = "foundry_agents_agent"
@@ -41,7 +39,7 @@ OWNER_KEY = "foundry_agents_caller"
 FIRST_RUN_KEY = "foundry_agents_first_run_until"
 
 RECORDS = "conversations/"  # in the state store
-LONGEST_LOCK = 24 * 3600
+LONGEST_LOCK = DAY
 
 logger = logging.getLogger(__name__)
 
@@ -49,35 +47,41 @@ _queues: WeakValueDictionary[tuple[str, int], asyncio.Lock] = WeakValueDictionar
 
 
 class Conversation:
-    """One request's view of a conversation. `record` is as that request last read or wrote it."""
+    """One request's view of a conversation.
+
+    Attributes:
+        id: Empty until it is created.
+        record: As this request last read or wrote it.
+        turn: This request's turn. Every write has it as it then is.
+        responses: The ids of this request's responses, which every write has too.
+        was_asked: This request has asked the model, and no open call stood in the way.
+        has_open_calls: Foundry may hold calls without an output, which are this request's to
+            answer. If it leaves them, it leaves an expired lock too.
+    """
 
     def __init__(self, api: Api, id: str | None, timeout: float) -> None:
-        self.id = id or ""  # empty until it is created
-        self.record = Record()
+        self.id = id or ""
         self.is_new = not id
-        self.was_asked = False  # by this request, and no open call stood in the way
+        self.record = Record()
+        self.turn: StoredTurn | None = None
+        self.responses: list[str] = []
+        self.was_asked = False
+        self.has_open_calls = False
         self._api = api
         self._timeout = timeout
-        self._until = time.time() + min(timeout, LONGEST_LOCK)
-        self._holder = secrets.token_hex(8)
-        self._blob: Blob | None = None
-        self._updating = asyncio.Lock()
-        self._repairing = asyncio.Lock()
-        self._responses: list[str] = []  # of this request. They go along with its next write
-        self._notes: list[Callable[[Record], object]] = []  # changes that go along too
-        self._turn: StoredTurn | None = None  # and so does this request's turn
-        self._links: list[str] = []  # and these, whose blobs are written after it
-        self._inbox_names: set[str] = set()  # that lead to the stored record
-        self._listed_as: str | None = None  # the name of its line in the history
-        self._has_expired_calls = False
-        self._audited: set[str] = set()
-        self._is_queued = False
-        self._may_hold_lock = False
-        self._has_open_calls = False
 
-    @property
-    def _name(self) -> str:
-        return RECORDS + self.id
+        self._blob: Blob | None = None  # its value is the record as it is stored
+        self._updating = asyncio.Lock()
+        self._notes: list[Change] = []  # they go along with the next write
+        self._links: list[str] = []  # so do these, whose blobs are written after it
+        self._line: ConversationSummary | None = None  # as this request wrote it, since it read
+        self._audited: set[str] = set()
+
+        self._holder = secrets.token_hex(8)
+        self._until = time.time() + min(timeout, LONGEST_LOCK)
+        self._may_hold_lock = False
+        self._is_queued = False
+        self._repairing = asyncio.Lock()
 
     @property
     def is_recorded(self) -> bool:
@@ -85,15 +89,10 @@ class Conversation:
         return self._blob is not None
 
     @property
-    def has_lost_lock(self) -> bool:
-        """Whether this request has found that another took over."""
-        return self._may_hold_lock and not self._is_mine(self.record.lock)
+    def _store(self) -> Store:
+        return self._api.connection.require_store()
 
-    def another(self) -> "Conversation":
-        """The same conversation, for work that needs a lock of its own."""
-        other = Conversation(self._api, self.id, self._until - time.time())
-        other._accept(Blob(self.record.model_dump(), self._blob.etag if self._blob else ""))
-        return other
+    # Creating and reading
 
     async def create(self, caller: Caller | None, agent: str) -> None:
         """Start the conversation. It belongs to the caller, if there is one."""
@@ -109,15 +108,10 @@ class Conversation:
             await self.keep_delegate(id)
         return id
 
-    async def keep_delegate(self, id: str) -> None:
-        """Have a delegate's conversation deleted together with this one."""
-        if self._api.connection.store and id not in self.record.delegates:
-            await self.update(lambda record: _add(record.delegates, id))
-
     async def read(self) -> None:
         """Fetch the record. Without one, only Foundry can tell whose the conversation is."""
         store = self._api.connection.store
-        blob = await store.read(self._name) if store else None
+        blob = await store.read(RECORDS + self.id) if store else None
         if blob:
             return self._accept(blob)
         found = await self._api.get(f"/conversations/{self.id}")
@@ -140,6 +134,23 @@ class Conversation:
         """During an upgrade, an instance with older code may have used the conversation since."""
         metadata = await self._metadata()
         await migration.convert(self._api, self.id, metadata, self.update, self._timeout)
+
+    async def _create_in_foundry(self, caller: Caller | None, metadata: dict[str, str]) -> str:
+        metadata = metadata | {FIRST_RUN_KEY: f"{self._until:.3f}"}
+        if caller:
+            metadata[OWNER_KEY] = fingerprint(caller)
+        return str((await self._api.post("/conversations", metadata=metadata))["id"])
+
+    async def _metadata(self) -> dict[str, str]:
+        return dict((await self._api.get(f"/conversations/{self.id}")).get("metadata") or {})
+
+    def _accept(self, blob: Blob) -> None:
+        stored = Record.model_validate(blob.value)
+        self._blob = Blob(stored, blob.etag)
+        self._line = None
+        self.record = stored.as_of_now()
+
+    # Whose it is
 
     def is_owned_by(self, caller: Caller) -> bool:
         """False also if it has no owner."""
@@ -168,76 +179,7 @@ class Conversation:
 
         await self.update(take)
 
-    async def update(self, change: Callable[[Record], T]) -> T:
-        """Change the record with a conditional write, and return what `change` returns.
-
-        If anyone wrote first, `change` is called again on their record. That writer may be an
-        earlier attempt of this very write, so a change must do no harm when it is made twice.
-        """
-        store = self._api.connection.require_store()
-        async with self._updating:
-            while True:
-                record = self.record.model_copy(deep=True)
-                record.expire()
-                notes = list(self._notes)
-                for note in notes:
-                    note(record)
-                value = change(record)
-                _add(record.responses, *self._responses)
-                _add(record.links, *self._links)
-                if self._turn:
-                    record.put_turn(self._turn)
-                if not self.record.is_deleted and await self._write(record):
-                    del self._notes[: len(notes)]
-                    break
-                found = await store.read(self._name)
-                if not found or self.record.is_deleted:
-                    await self._erase(record)  # with what this request has added
-                    raise RunError("not_found", "The conversation has been deleted.", 404)
-                self._accept(found)
-            await for_each(self._links, lambda name: store.put_entry(name, self.id))
-            self._links.clear()
-        try:
-            await self.write_audit()
-        except RunError as error:  # the next write tries again, and no call runs until one has
-            logger.warning("%s", error)
-        return value
-
-    async def write_audit(self) -> None:
-        """Add what the audit trail lacks of this conversation."""
-        connection = self._api.connection
-        for name, entry in audit.due(self.id, self.record, connection.settings.masker).items():
-            if name in self._audited:
-                continue
-            try:
-                await connection.require_store().write(name, entry, replaces=None, is_entry=True)
-            except RunError as error:
-                reason = f"The audit trail cannot be written: {error.message}"
-                raise RunError("audit_failed", reason) from error
-            self._audited.add(name)
-            self.note(partial(audit.mark_written, name))
-
-    async def save_expiry(self) -> None:
-        """Write the record, if a request has expired since it was last written."""
-        if self._has_expired_calls:
-            await self.update(lambda record: None)
-
-    def link(self, caller: Caller, link: str) -> None:
-        """From the next write on, this name of the caller's leads here. Erasing removes it."""
-        self._links.append(listings.link_name(caller, link))
-
-    def begin_turn(self, turn: StoredTurn) -> None:
-        """From now on, every write has the turn as it then is."""
-        self._turn = turn
-
-    def note(self, change: Callable[[Record], object]) -> None:
-        """Have a change go along with the next write that succeeds."""
-        self._notes.append(change)
-
-    async def save(self, change: Callable[[Record], object]) -> None:
-        """Write a change that must not get lost. If this write fails, the next one has it."""
-        self.note(change)
-        await self.update(lambda record: None)
+    # What belongs to it, and is erased with it
 
     async def attach(self, name: str, content: bytes) -> None:
         """Upload a table, which stays with the conversation."""
@@ -246,119 +188,14 @@ class Conversation:
         id = await self._api.upload(path.stem + path.suffix.lower(), content)
         await self.save(lambda record: _add(record.tables, id))
 
-    async def add_approval(self, approval: Approval) -> None:
-        """Store an approval. The same write lets in its decision, unless it is a delegate's."""
-        if approval.parent:
-            await self.update(lambda record: record.add(approval))
-        else:
-            await self.unlock(lambda record: record.add(approval))
+    async def keep_delegate(self, id: str) -> None:
+        """Have a delegate's conversation deleted together with this one."""
+        if self._api.connection.store and id not in self.record.delegates:
+            await self.update(lambda record: _add(record.delegates, id))
 
-    @asynccontextmanager
-    async def queue(self) -> AsyncIterator[None]:
-        """Wait behind this process's other requests. Those of other processes meet the lock."""
-        if self._is_queued:  # a pipeline goes on after a decision
-            yield
-            return
-        async with _queues.setdefault((self.id, id(asyncio.get_running_loop())), asyncio.Lock()):
-            self._is_queued = True
-            try:
-                yield
-            finally:
-                self._is_queued = False
-
-    async def lock(self, caller: Caller | None, turn: StoredTurn) -> None:
-        """Take the conversation for a question."""
-        self._turn = None
-        is_first_run = self.is_new and not self._blob
-        if not caller and (is_first_run or not self._api.connection.store):
-            return self.begin_turn(turn)
-
-        def take(record: Record) -> None:
-            _check_owner(record.owner, caller)
-            if not self.take_lock(record):
-                raise busy()
-            record.caller = Requester.of(caller) if caller else None
-            record.put_turn(turn)
-
-        await self.update(take)
-        self.begin_turn(turn)
-
-    def take_lock(self, record: Record, *, for_decision: bool = False) -> bool:
-        """As part of a change, take the lock unless another request needs it."""
-        lock = record.lock
-        if lock and not self._is_mine(lock):
-            if not lock.has_expired and not (for_decision and lock.can_be_taken):
-                return False
-            self._has_open_calls = True
-            for approval in record.open_approvals():
-                for call in record.calls(approval, "running"):
-                    call.end("unknown", INTERRUPTED)
-        if not self._is_mine(lock):
-            for turn in record.turns:
-                if turn.status == "running" and not self._turn:
-                    turn.status = "stopped"
-        record.lock = Lock(holder=self._holder, until=self._until, can_be_taken=for_decision)
-        self._may_hold_lock = True
-        return True
-
-    def keep_lock(self, record: Record) -> bool:
-        """As part of a change, keep a repeated decision from taking over. False if one has."""
-        if not record.lock or not self._is_mine(record.lock):
-            return False
-        record.lock.can_be_taken = False
-        return True
-
-    async def extend_lock(self, seconds: float) -> None:
-        """Hold the conversation for a repair, which may come after the time limit."""
-        if self._api.connection.store and self._until < time.time() + seconds:
-            self._until = time.time() + seconds
-            if not await self.update(self.take_lock):
-                raise busy()
-
-    def note_response(self, id: str) -> None:
-        """Have a response deleted together with the conversation."""
-        self._responses.append(id)
-
-    def note_open_calls(self, has_open_calls: bool) -> None:
-        """Say whether this request would leave calls without an output, if it ended now."""
-        self._has_open_calls = has_open_calls
-
-    async def unlock(
-        self, change: Callable[[Record], object] | None = None, *, failed: bool = False
-    ) -> None:
-        """Let the next request in, with a last change.
-
-        The items lead to a good run's responses, but not always to those of one that failed.
-        """
-        must_note = failed and self.was_asked and self._api.connection.store
-        has_stored_turn = self._turn and self.record.has_running(self._turn)
-        if not (change or self._notes or self._may_hold_lock or must_note or has_stored_turn):
-            return
-
-        def release(record: Record) -> None:
-            if change:
-                change(record)
-            if self.was_asked:
-                record.is_past_first_run = True
-            if not record.lock or self._is_mine(record.lock):
-                record.lock = Lock.abandoned() if self._has_open_calls else None
-
-        await self.update(release)
-        self._may_hold_lock = False
-
-    async def repair_if_abandoned(self) -> None:
-        """Answer the calls that the last holder of the lock left open."""
-        async with self._repairing:  # several delegates may go on at once
-            if self._has_open_calls:
-                await self._repair()
-                self._has_open_calls = False
-
-    async def unblock(self, call: Json) -> None:
-        """Answer the open call of a run that took no lock, once its time limit has passed."""
-        if time.time() < await self._time_limit_of(call):
-            self.was_asked = False
-            raise busy()
-        await self._repair()
+    def link(self, caller: Caller, link: str) -> None:
+        """From the next write on, this name of the caller's leads here."""
+        self._links.append(listings.link_name(caller, link))
 
     async def delete(self) -> None:
         """Remove the conversation and all that hangs on it. After a failure, it can be repeated."""
@@ -377,76 +214,226 @@ class Conversation:
             await unless_gone(self.update(withdraw))
         await self._erase(self.record)
 
-    async def list_in_history(self) -> None:
-        """Write its line, which a process that was killed may have left out."""
-        await self._put_line(self.record)
-
     async def _erase(self, record: Record) -> None:
         """The record goes last, as it leads to the rest."""
         await self.write_audit()
         await for_each(record.delegates, lambda id: Items(self._api, id).delete_all())
         await for_each(record.tables, lambda id: self._api.delete(f"/files/{id}"))
-        await Items(self._api, self.id).delete_all([*record.responses, *self._responses])
+        await Items(self._api, self.id).delete_all([*record.responses, *self.responses])
         if self._blob or record.owner:
-            store = self._api.connection.require_store()
             names = listings.inbox_names(self.id, record, ever=True)
             names |= {listings.history_of(owner) + self.id for owner in (record.owner, None)}
-            await for_each([*names, *record.links], store.delete)
-            await store.delete(self._name)
+            await for_each([*names, *record.links], self._store.delete)
+            await self._store.delete(RECORDS + self.id)
 
-    def _accept(self, blob: Blob) -> None:
-        """Take a record that was read."""
-        self._blob = blob
-        self.record = Record.model_validate(blob.value)
-        self._inbox_names = listings.inbox_names(self.id, self.record)
-        self._listed_as = self._history_name(self.record)
-        self._has_expired_calls = self.record.expire()
+    # Writing
+
+    async def update(self, change: Callable[[Record], T]) -> T:
+        """Change the record with a conditional write, and return what `change` returns.
+
+        If anyone wrote first, `change` is called again on their record. That writer may be an
+        earlier attempt of this very write, so a change must do no harm when it is made twice.
+        """
+        store = self._store
+        async with self._updating:
+            while True:
+                record = self.record.as_of_now()
+                notes = list(self._notes)
+                for note in notes:
+                    note(record)
+                value = change(record)
+                _add(record.responses, *self.responses)
+                _add(record.links, *self._links)
+                if self.turn:
+                    record.put_turn(self.turn)
+                if not self.record.is_deleted and await self._write(record):
+                    del self._notes[: len(notes)]
+                    break
+                found = await store.read(RECORDS + self.id)
+                if not found or self.record.is_deleted:
+                    await self._erase(record)  # with what this request has added
+                    raise RunError("not_found", "The conversation has been deleted.", 404)
+                self._accept(found)
+            await for_each(self._links, lambda name: store.put_entry(name, self.id))
+            self._links.clear()
+        try:
+            await self.write_audit()
+        except RunError as error:  # the next write tries again, and no call runs until one has
+            logger.warning("%s", error)
+        return value
+
+    def note(self, change: Change) -> None:
+        """Have a change go along with the next write that succeeds."""
+        self._notes.append(change)
+
+    async def save(self, change: Change) -> None:
+        """Write a change that must not get lost. If this write fails, the next one has it."""
+        self.note(change)
+        await self.update(lambda record: None)
+
+    async def save_expiry(self) -> None:
+        """Write the record, if a request has expired since it was last written."""
+        if self._blob and self._blob.value.approvals != self.record.approvals:
+            await self.update(lambda record: None)
+
+    async def write_audit(self) -> None:
+        """Add what the audit trail lacks of this conversation."""
+        masker = self._api.connection.settings.masker
+        for name, entry in listings.audit_entries(self.id, self.record, masker).items():
+            if name in self._audited:
+                continue
+            try:
+                await self._store.write(name, entry, replaces=None, is_entry=True)
+            except RunError as error:
+                reason = f"The audit trail cannot be written: {error.message}"
+                raise RunError("audit_failed", reason) from error
+            self._audited.add(name)
+            self.note(partial(listings.note_audited, name))
+
+    async def write_line(self, record: Record) -> None:
+        """List the conversation in its owner's history, unless this request has listed it so."""
+        line = listings.summary(self.id, record)
+        if line != self._line:
+            await self._store.put_entry(listings.history_of(record.owner) + self.id, line)
+            self._line = line
 
     async def _write(self, record: Record) -> bool:
         """A name that leads to a record is written before it, and deleted after it.
 
         The line in the history goes at the same time, since a question would wait for it.
         """
-        store = self._api.connection.require_store()
-        inbox_names = listings.inbox_names(self.id, record)
-        await for_each(inbox_names - self._inbox_names, lambda name: store.put_entry(name, None))
-        listed_as = self._history_name(record)
-        if self._listed_as not in (None, listed_as):  # it has got an owner
-            await self._put_line(record)
+        store = self._store
+        stored: Record | None = self._blob.value if self._blob else None
+        before = listings.inbox_names(self.id, stored) if stored else set()
+        after = listings.inbox_names(self.id, record)
+        await for_each(after - before, lambda name: store.put_entry(name, None))
+        outdated = before - after
+        if stored and stored.owner != record.owner:
+            await self.write_line(record)
+            outdated.add(listings.history_of(stored.owner) + self.id)
         writes: list[Awaitable[Blob | None]] = [
-            store.write(self._name, record, replaces=self._blob)
+            store.write(RECORDS + self.id, record, replaces=self._blob)
         ]
-        if not self._listed_as or not self._is_mine(record.lock):  # or else the unlock writes it
-            writes.append(self._put_line(record))
+        if not stored or not self._is_mine(record.lock):  # or else the unlock writes it
+            writes.append(self.write_line(record))
         written, *_ = await together(*writes)
         if not written:
             return False
-        outdated = self._inbox_names - inbox_names
-        if self._listed_as and self._listed_as != listed_as:
-            outdated.add(self._listed_as)
         self.record = record
         self._blob = written
-        self._inbox_names = inbox_names
-        self._listed_as = listed_as
         with suppress(RunError):  # whoever follows such a name finds nothing there
             await for_each(outdated, store.delete)
         return True
 
-    def _history_name(self, record: Record) -> str:
-        return listings.history_of(record.owner) + self.id
+    # Who is using it
 
-    async def _put_line(self, record: Record) -> None:
-        line = listings.summary(self.id, record)
-        await self._api.connection.require_store().put_entry(self._history_name(record), line)
+    @asynccontextmanager
+    async def queue(self) -> AsyncIterator[None]:
+        """Wait behind this process's other requests. Those of other processes meet the lock."""
+        if self._is_queued:  # a pipeline goes on after a decision
+            yield
+            return
+        async with _queues.setdefault((self.id, id(asyncio.get_running_loop())), asyncio.Lock()):
+            self._is_queued = True
+            try:
+                yield
+            finally:
+                self._is_queued = False
 
-    async def _create_in_foundry(self, caller: Caller | None, metadata: dict[str, str]) -> str:
-        metadata = metadata | {FIRST_RUN_KEY: f"{self._until:.3f}"}
-        if caller:
-            metadata[OWNER_KEY] = fingerprint(caller)
-        return str((await self._api.post("/conversations", metadata=metadata))["id"])
+    async def lock(self, caller: Caller | None, turn: StoredTurn) -> None:
+        """Take the conversation for a question."""
+        if self.turn and not self._blob:  # a pipeline's step, in case a later one writes a record
+            self.record.put_turn(self.turn)
+        self.turn = None
 
-    async def _metadata(self) -> dict[str, str]:
-        return dict((await self._api.get(f"/conversations/{self.id}")).get("metadata") or {})
+        def take(record: Record) -> None:
+            _check_owner(record.owner, caller)
+            if not self.take_lock(record):
+                raise busy()
+            record.caller = Requester.of(caller) if caller else None
+            record.put_turn(turn)
+
+        is_first_run = self.is_new and not self._blob
+        if caller or (self._api.connection.store and not is_first_run):
+            await self.update(take)
+        self.turn = turn
+
+    def take_lock(self, record: Record, *, for_decision: bool = False) -> bool:
+        """As part of a change, take the lock unless another request needs it."""
+        lock = record.lock
+        if lock and not self._is_mine(lock):
+            if not lock.has_expired and not (for_decision and lock.can_be_taken):
+                return False
+            self.has_open_calls = True
+            for approval in record.open_approvals():
+                for call in record.calls(approval, "running"):
+                    call.end("unknown", INTERRUPTED)
+        if not self._is_mine(lock) and not self.turn:
+            for turn in record.turns:
+                if turn.status == "running":
+                    turn.status = "stopped"
+        record.lock = Lock(holder=self._holder, until=self._until, can_be_taken=for_decision)
+        self._may_hold_lock = True
+        return True
+
+    def keep_lock(self, record: Record) -> bool:
+        """As part of a change, keep a repeated decision from taking over. False if one has."""
+        if not record.lock or not self._is_mine(record.lock):
+            return False
+        record.lock.can_be_taken = False
+        return True
+
+    @property
+    def has_lost_lock(self) -> bool:
+        """Whether this request has found that another took over."""
+        return self._may_hold_lock and not self._is_mine(self.record.lock)
+
+    async def extend_lock(self, seconds: float) -> None:
+        """Hold the conversation for a repair, which may come after the time limit."""
+        if self._api.connection.store and self._until < time.time() + seconds:
+            self._until = time.time() + seconds
+            if not await self.update(self.take_lock):
+                raise busy()
+
+    async def unlock(self, change: Change | None = None, *, failed: bool = False) -> None:
+        """Let the next request in, with a last change.
+
+        The items lead to a good run's responses, but not always to those of one that failed.
+        """
+        must_note = failed and self.was_asked and self._api.connection.store
+        has_stored_turn = self.turn and self.record.has_running(self.turn)
+        if not (change or self._notes or self._may_hold_lock or must_note or has_stored_turn):
+            return
+
+        def release(record: Record) -> None:
+            if change:
+                change(record)
+            if self.was_asked:
+                record.is_past_first_run = True
+            if not record.lock or self._is_mine(record.lock):
+                record.lock = Lock.abandoned() if self.has_open_calls else None
+
+        await self.update(release)
+        self._may_hold_lock = False
+
+    def _is_mine(self, lock: Lock | None) -> bool:
+        return lock is not None and lock.holder == self._holder
+
+    # After a request that was killed
+
+    async def repair_if_abandoned(self) -> None:
+        """Answer the calls that the last holder of the lock left open."""
+        async with self._repairing:  # several delegates may go on at once
+            if self.has_open_calls:
+                await self._repair()
+                self.has_open_calls = False
+
+    async def unblock(self, call: Json) -> None:
+        """Answer the open call of a run that took no lock, once its time limit has passed."""
+        if time.time() < await self._time_limit_of(call):
+            self.was_asked = False
+            raise busy()
+        await self._repair()
 
     async def _time_limit_of(self, call: Json) -> float:
         first_run = (await self._metadata()).get(FIRST_RUN_KEY)
@@ -461,9 +448,6 @@ class Conversation:
         waiting = {call.id: call.waiting_note for approval in approvals for call in approval.calls}
         for id in {self.id, *(approval.conversation for approval in approvals)}:
             await Items(self._api, id).repair(waiting, INTERRUPTED)
-
-    def _is_mine(self, lock: Lock | None) -> bool:
-        return lock is not None and lock.holder == self._holder
 
 
 def busy() -> RunError:

@@ -61,11 +61,6 @@ def read_attachments(paths: Sequence[Path], agent: Agent) -> list[Attachment]:
     return attachments
 
 
-def reads_tables(agent: Agent) -> bool:
-    """Whether the agent has a tool that can be given a table."""
-    return bool(table_slots(agent))
-
-
 def table_slots(agent: Agent) -> list[str]:
     """The agent's structured inputs that each take the id of an attached table."""
     return [slot for tool in agent.tools for slot in tool.attachment_slots()]
@@ -121,7 +116,7 @@ def _check_type(path: Path, agent: Agent) -> None:
     if suffix not in (*FOR_THE_MODEL, *TABLES):
         known = ", ".join([*FOR_THE_MODEL, *TABLES])
         raise AttachmentError(f"{path}: this type cannot be attached. These can: {known}.")
-    if suffix in TABLES and not reads_tables(agent):
+    if suffix in TABLES and not table_slots(agent):
         advice = "Add `- code_interpreter` to its tools."
         raise AttachmentError(f"{path}: the agent {agent.name} cannot read a table. {advice}")
 

@@ -4,6 +4,7 @@ Foundry refuses every response while a call in the history has no output.
 """
 
 import hashlib
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +13,11 @@ from ..client.retries import with_retries
 from ..concurrency import for_each
 from ..errors import RunError
 from ..json_values import Json
-from .answers import clean
-from .record import StoredTurn
+from .record import Call, StoredTurn
 
 ITEMS_PER_REQUEST = 20
+# What the service puts in an answer's text where it cites something.
+MARKER = re.compile(r" ?(\ue200[^\ue201]{0,400}\ue201|【\d+(:\d+)?†[^】]{0,400}】)")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,13 @@ class Items:
 
         if items:
             await with_retries(attempt, self.api.listener)
+
+    async def add_outcomes(self, calls: Sequence[Call]) -> None:
+        """Tell the model what came of calls that waited."""
+        items = []
+        for call in calls:
+            items += _retold(f"outcome {call.id}", call.name, call.arguments, call.output or "")
+        await self.add(items)
 
     async def keep_question(self, message: Json, responses: Collection[str]) -> None:
         """Someone stopped the answer, and their next question may refer to this one.
@@ -104,7 +113,7 @@ class Items:
                 names = [p.get("filename", "picture") for p in parts if p["type"] != "input_text"]
                 turns.append(StoredTurn(question=text, attachments=names, status="stopped"))
             elif item["role"] == "assistant" and turns:
-                turns[-1].text = clean(text, lambda name: name).strip()
+                turns[-1].text = MARKER.sub("", text).strip()
                 turns[-1].status = "completed"
         return turns
 
@@ -137,7 +146,8 @@ class Items:
         }
         given = {i["call_id"]: i["output"] for i in items if i["type"] == "function_call_output"}
         for id, call in calls.items():
-            await self.add(retold(call, given[id] if id in given else outputs[id], "late"))
+            output = given[id] if id in given else outputs[id]
+            await self.add(_retold(f"late {id}", call["name"], call["arguments"], output))
         await self._remove([item for item in items if item.get("call_id") in calls], items)
 
     async def _remove(self, unwanted: list[Json], items: list[Json]) -> None:
@@ -176,11 +186,11 @@ def response_of(item: Json) -> str | None:
     return item.get("response_id") or recorded
 
 
-def retold(call: Json, output: str, purpose: str = "outcome") -> list[Json]:
-    """A call and its output as a later exchange. Its id is new, and the same each time."""
-    id = "call_" + hashlib.sha256(f"{purpose} {call['call_id']}".encode()).hexdigest()[:24]
-    again = {"type": "function_call", "name": call["name"], "arguments": call["arguments"]}
-    return [again | {"call_id": id}, function_output(id, output)]
+def _retold(key: str, name: str, arguments: str, output: str) -> list[Json]:
+    """A call and its output as a later exchange. Its id is new, and the same for the same key."""
+    id = "call_" + hashlib.sha256(key.encode()).hexdigest()[:24]
+    call = {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
+    return [call, function_output(id, output)]
 
 
 def function_output(call_id: str, output: str) -> Json:

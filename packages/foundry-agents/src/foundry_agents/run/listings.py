@@ -1,16 +1,21 @@
-"""The small documents by which a person's conversations and a decider's inbox are listed.
+"""The small documents that follow from a conversation's record: history, inboxes, the audit trail.
 
 Each list is one prefix in the state store, so it costs the same however many others there are.
-A conversation's record is the truth, and these only lead to it.
+The record is the truth. Each document has one name, so any request can write those that are
+missing, and none is written twice. An entry of the audit trail is never changed or deleted.
 """
 
 import hashlib
 import json
+from collections.abc import Iterator
 
-from ..history import ConversationSummary, iso_time
+from ..history import AuditEntry, AuditEvent, ConversationSummary, iso_day, iso_time
+from ..json_values import json_value
+from ..masking import Masker
 from ..results import Caller
-from .record import Record
+from .record import Call, Record
 
+AUDIT = "audit/"
 HISTORY = "callers/"
 INBOX = "inbox/"
 LINKS = "links/"
@@ -64,3 +69,51 @@ def summary(id: str, record: Record) -> ConversationSummary:
         feedback=next((turn.feedback for turn in reversed(turns) if turn.feedback), None),
         caller=record.caller.id if record.caller else None,
     )
+
+
+def audit_entries(id: str, record: Record, masker: Masker) -> dict[str, AuditEntry]:
+    """One for each step of a call that needs approval: those not known to be written, by name."""
+    entries = {}
+    for approval in record.approvals:
+        for call in approval.calls:
+            for event, time, by, reason in _steps(call):
+                step = f"{event}-{call.round}"
+                if step not in call.audited:
+                    entries[f"{AUDIT}{iso_day(time)}/{id}/{call.id}/{step}"] = AuditEntry(
+                        time=iso_time(time),
+                        event=event,
+                        conversation=id,
+                        caller=approval.caller.id if approval.caller else None,
+                        by=by,
+                        name=call.name,
+                        arguments=masker.value(json_value(call.arguments)),
+                        agent=approval.agent,
+                        call=call.id,
+                        reason=reason,
+                    )
+    return entries
+
+
+def note_audited(name: str, record: Record) -> None:
+    """Spare later requests from writing an entry again."""
+    *_, id, step = name.split("/")
+    call = record.call(id)
+    if step not in call.audited:
+        call.audited.append(step)
+
+
+def _steps(call: Call) -> Iterator[tuple[AuditEvent, float, str | None, str | None]]:
+    """Each event so far, with its time, who decided, and the reason."""
+    if not call.needs_approval:
+        return
+    yield "requested", call.asked_at, None, None
+    if call.approved_at:
+        yield "approved", call.approved_at, call.approved_by, None
+    if call.state == "denied":
+        yield "denied", call.ended_at, call.denied_by, call.reason
+    elif call.state == "done":
+        yield "ran", call.ended_at, call.approved_by, None
+    elif call.state == "failed":
+        yield "failed", call.ended_at, call.approved_by, None
+    elif call.state == "unknown":
+        yield "failed", call.ended_at, call.approved_by, "It started, and its outcome is unknown."

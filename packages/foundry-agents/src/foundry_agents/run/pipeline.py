@@ -8,10 +8,9 @@ from ..errors import RunError
 from ..hints import hint
 from ..project.agent import Agent
 from ..results import Outcome, PipelineResult, Result
-from .approvals import Decision
-from .record import Approval, PipelineState
+from .record import PipelineState
 from .request import Request
-from .run import Run
+from .run import Run, Work
 
 
 async def start(
@@ -25,20 +24,15 @@ async def start(
 
 
 async def resume(
-    request: Request,
-    agent: str | Agent,
-    later: Sequence[str | Agent],
-    approval: Approval,
-    decision: Decision,
+    request: Request, run: Run, decide: Work, later: Sequence[str | Agent]
 ) -> PipelineResult:
     """Decide the step that waits, and run those after it."""
     with request.tracer.pipeline() as span:
-        run = Run(request, agent)
-        step = await run.decide(approval, decision)
+        step = await run.execute(decide)
         steps = [step]
-        state = approval.pipeline
+        state = run.pipeline
         # Otherwise the step still waits, or another decision has gone on with the pipeline.
-        if state and run.has_decided and _may_go_on(step, state):
+        if state and run.has_resumed and _may_go_on(step, state):
             steps += await _run_steps(request, later, _after(step, state), step.may_have_changed)
         result = _conclude(steps)
         span.concluded(result)

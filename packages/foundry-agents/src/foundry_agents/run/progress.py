@@ -1,6 +1,7 @@
-"""A run's result as it grows. Each step is told to the listener and the tracer as it happens."""
+"""What a run has come to so far. The listener and the tracer hear of each step as it happens."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -14,20 +15,30 @@ from .request import Request
 
 
 class Progress:
-    """All that leaves a run goes through here, with its secrets masked."""
+    """All that leaves a run goes through here, with its secrets masked.
 
-    def __init__(self, request: Request, result: Result, parent: str | None = None) -> None:
-        self.result = result
-        self._request = request
-        self._parent = parent
+    Attributes:
+        parent: For a delegate, the id of the call that delegated.
+        turn: The run as the conversation's history has it.
+        responses: The ids of its responses, failed ones included.
+        words: The answer so far.
+    """
+
+    def __init__(self, request: Request, agent: str, parent: str | None = None) -> None:
+        self.request = request
+        self.parent = parent
+        id = None if parent else request.conversation.id or None
+        self.result = Result(target=request.connection.target, agent=agent, conversation_id=id)
+        self.turn = StoredTurn(agent=agent)
+        self.responses: list[str] = []
+        self.words: list[str] = []
         self._started_at = time.perf_counter()
-        self.words: list[str] = []  # the answer so far
         self._is_announced = False
         self._running: dict[str, tuple[ToolCall, str, int]] = {}  # with span type and start time
 
     def tell(self, event: Event) -> None:
         """Pass on an event as this agent's."""
-        self._request.listener(replace(event, agent=self.result.agent, parent=self._parent))
+        self.request.listener(replace(event, agent=self.result.agent, parent=self.parent))
 
     def say(self, text: str) -> None:
         """Pass on more of the answer."""
@@ -35,10 +46,15 @@ class Progress:
             self.words.append(text)
             self.tell(TextDelta(text=text))
 
+    def note_response(self, id: str) -> None:
+        """Have a response repaired if the run fails, and deleted with the conversation."""
+        self.responses.append(id)
+        self.request.conversation.responses.append(id)
+
     def count(self, usage: Usage) -> None:
         """Add the tokens of a response."""
         self.result.usage += usage
-        caller = self._request.caller
+        caller = self.request.caller
         row = UsageRow(
             day=iso_day(time.time()),
             caller=caller.id if caller else None,
@@ -47,7 +63,7 @@ class Progress:
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
         )
-        self._request.uncounted.append(row)
+        self.request.uncounted.append(row)
 
     def announce(self) -> None:
         """Say that the agent has started, once."""
@@ -61,7 +77,7 @@ class Progress:
 
     def start(self, call: ToolCall, span_type: str = "function") -> ToolCall:
         """Note that a call begins. Returns it as it is shown."""
-        call = replace(call, arguments=self._request.masker.value(call.arguments))
+        call = replace(call, arguments=self.request.masker.value(call.arguments))
         self._running[call.id] = (call, span_type, time.time_ns())
         self.result.tool_calls.append(call)
         self.tell(ToolStarted(call=call))
@@ -70,10 +86,10 @@ class Progress:
     def finish(self, call: ToolCall, output: Any, failed: bool = False) -> None:
         """Note a call's output."""
         _, span_type, started = self._running.pop(call.id)
-        call.output, call.masked = self._request.masker.result(output)
+        call.output, call.masked = self.request.masker.result(output)
         call.failed = failed
         call.seconds = round((time.time_ns() - started) / 1e9, 3)
-        self._request.tracer.tool(call, span_type, started)
+        self.request.tracer.tool(call, span_type, started)
         self.tell(ToolFinished(call=call))
 
     def recall(self, call: Call, output: Any) -> None:
@@ -88,10 +104,25 @@ class Progress:
             reason = "The run ended before this call had a result, so its outcome is unknown."
             self.finish(call, {"error": reason}, failed=True)
 
+    def complete(
+        self,
+        text: str,
+        output: Any = None,
+        citations: Iterable[Citation] = (),
+        files: Iterable[MadeFile] = (),
+    ) -> None:
+        """Make the result that of a run that has its answer."""
+        result = self.result
+        result.status = "completed"
+        result.text = text
+        result.output = output
+        result.citations = list(citations)
+        result.files = list(files)
+
     def fail(self, error: RunError) -> None:
         """Make the result that of a run that failed."""
         result = self.result
-        message = self._request.masker.error(error.message)
+        message = self.request.masker.error(error.message)
         if result.may_have_changed and error.code == "timeout":
             message += " The outcome is unknown."
         result.status = "failed"
@@ -104,9 +135,10 @@ class Progress:
         """The files that the agent and its delegates made."""
         return [file for result in [self.result, *self._delegates()] for file in result.files]
 
-    def fill_in(self, turn: StoredTurn, error: RunError | None, is_stopped: bool) -> None:
-        """Bring a turn of the history up to date."""
+    def update_turn(self, error: RunError | None = None, is_stopped: bool = False) -> None:
+        """Bring the turn up to date, for the next write of the conversation's record."""
         result = self.result
+        turn = self.turn
         turn.status = "stopped" if is_stopped else result.status
         if error:
             turn.status = "failed"

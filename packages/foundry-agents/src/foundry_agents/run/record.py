@@ -4,9 +4,13 @@ A call that needs approval goes through these states. Each step is one condition
 
     waiting -> decided -> running -> done, failed or unknown
             -> denied
+
+Foundry never holds an open call while a person thinks. A call that waits is answered at once with
+a note that says so, and its outcome is added later, as the same call made again.
 """
 
 import hashlib
+import math
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -15,9 +19,11 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
-from ..history import CallState, Feedback, TurnStatus
+from ..errors import RunError
+from ..history import ApprovalRequest, CallState, Feedback, TurnStatus, iso_time
 from ..json_values import json_value
-from ..results import Caller, MadeFile, ToolCall
+from ..masking import Masker
+from ..results import Caller, MadeFile, PendingCall, ToolCall
 
 # What the model is told of a call that has no output of its own.
 DECLINED = "A person declined this call, so it did not run. Do not try it again unless asked to."
@@ -104,6 +110,11 @@ class Call(Stored):
         """The call as a result has it, before it has an output."""
         return ToolCall(self.kind, self.name, json_value(self.arguments), id=self.id)
 
+    def as_pending(self, masker: Masker) -> PendingCall:
+        """The call as a person is shown it."""
+        arguments = masker.value(json_value(self.arguments))
+        return PendingCall(self.id, self.kind, self.name, arguments, self.by)
+
     def asked_again(self, by: str | None, expires: float | None) -> "Call":
         """The same call, waiting for a new decision."""
         return Call(
@@ -114,6 +125,11 @@ class Call(Stored):
             expires=expires,
             round=self.round + 1,
         )
+
+    def await_delegate(self) -> None:
+        """Its agent waits for approval in turn, so it runs again after that decision."""
+        self.state = "decided"
+        self.delegated = True
 
     def end(self, state: CallState, output: str) -> None:
         """Give it its outcome."""
@@ -156,12 +172,18 @@ class Approval(Stored):
         """That of its first call."""
         return self.calls[0].id
 
-    def close(self) -> None:
-        """The outputs are in the conversation now, so only the states stay here."""
-        self.closed = True
-        self.pipeline = None
-        for call in self.calls:
-            call.output = None
+    def as_request(self, calls: list[Call], masker: Masker) -> ApprovalRequest:
+        """Some of its calls, or of its delegates' calls, as an inbox has them."""
+        expiries = [call.expires for call in calls if call.expires]
+        return ApprovalRequest(
+            conversation=self.conversation,
+            agent=self.agent,
+            caller=self.caller.id if self.caller else None,
+            caller_name=self.caller.name if self.caller else None,
+            calls=[call.as_pending(masker) for call in calls],
+            requested=iso_time(self.since),
+            expires=iso_time(min(expiries)) if expiries else None,
+        )
 
 
 class StoredTurn(Stored):
@@ -245,10 +267,6 @@ class Record(Stored):
         """The call with this id."""
         return next(call for one in self.approvals for call in one.calls if call.id == id)
 
-    def approval_of(self, id: str) -> Approval:
-        """The approval that has the call with this id."""
-        return next(one for one in self.approvals if any(call.id == id for call in one.calls))
-
     def open_approvals(self, parent: str | None = None) -> list[Approval]:
         """The agent's own or, for a call that delegated, those of the delegate."""
         return [one for one in self.approvals if one.parent == parent and not one.closed]
@@ -267,10 +285,6 @@ class Record(Stored):
         calls = [call for one in self.family(approval) for call in one.calls if not call.delegated]
         return [call for call in calls if not states or call.state in states]
 
-    def decided_approvals(self) -> list[Approval]:
-        """The open approvals that wait for nobody."""
-        return [one for one in self.open_approvals() if not self.calls(one, "waiting")]
-
     def needs_token(self, approval: Approval) -> bool:
         """Whether a call that is ready to run needs the requester's token."""
         return any(call.needs_token for call in self.calls(approval, "decided"))
@@ -283,18 +297,37 @@ class Record(Stored):
             call.deny(message, reason)
         return cancelled
 
-    def expire(self) -> bool:
-        """Cancel the requests that have waited too long. True if there were any."""
-        expired = [
-            (approval, call.expires)
-            for approval in self.open_approvals()
-            for call in self.calls(approval, "waiting", "decided")
-            if call.expires and call.expires <= time.time()
-        ]
-        for approval, moment in expired:
-            for call in self.cancel(approval, MOVED_ON, "It expired."):
-                call.ended_at = moment
-        return bool(expired)
+    def awaits_requester(self, approval: Approval) -> bool:
+        """Whether one of the family's calls waits for the person who asked."""
+        return any(not call.by for call in self.calls(approval, "waiting"))
+
+    def move_on(self) -> None:
+        """A new question denies the calls that wait for the requester. Those for a group stay."""
+        for approval in filter(self.awaits_requester, self.open_approvals()):
+            for call in self.calls(approval, "waiting"):
+                if not call.by:
+                    call.deny(MOVED_ON, "The user moved on.")
+            if not any(call.by and call.is_open for call in self.calls(approval)):
+                self.cancel(approval, MOVED_ON, "The user moved on.")
+
+    def close(self, approval: Approval) -> None:
+        """The family's outputs are in the conversation now, so only the states stay here."""
+        for one in self.family(approval):
+            one.closed = True
+            one.pipeline = None
+            for call in one.calls:
+                call.output = None
+
+    def as_of_now(self) -> Self:
+        """A copy, in which the requests that have waited too long are cancelled."""
+        record = self.model_validate(self.model_dump())  # several times as fast as a deep copy
+        for approval in record.open_approvals():
+            calls = record.calls(approval, "waiting", "decided")
+            expiry = min((call.expires for call in calls if call.expires), default=math.inf)
+            if expiry <= time.time():
+                for call in record.cancel(approval, MOVED_ON, "It expired."):
+                    call.ended_at = expiry
+        return record
 
     def has_running(self, turn: StoredTurn) -> bool:
         """Whether this turn is here, and not yet as it ended."""
@@ -322,6 +355,11 @@ def account_of(calls: Iterable[Call]) -> str:
             if call.reason:
                 sentences.append(call.reason)
     return " ".join(sentences)
+
+
+def decided_already(calls: Iterable[Call]) -> RunError:
+    """The error of a decision that comes second. It says what came of the first."""
+    return RunError("nothing_pending", f"This decision did nothing. {account_of(calls)}".strip())
 
 
 def fingerprint(caller: Caller) -> str:

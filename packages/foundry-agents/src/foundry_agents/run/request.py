@@ -46,6 +46,11 @@ class Request:
     has_answered: bool = False  # a model has, so there is no starting over
     overdue_since: float | None = None  # when the first repair past the deadline began
 
+    @property
+    def seconds_left(self) -> float:
+        """Until the deadline, and below 0 after it."""
+        return self.deadline - asyncio.get_running_loop().time()
+
     @cached_property
     def resolver(self) -> Resolver:
         """Finds each agent's version, all in one release."""
@@ -70,6 +75,13 @@ class Request:
             for agent in connection.project.with_delegates(ready):
                 agent.check_settings(connection.settings, connection.on_azure)
         return list(ready)
+
+    async def count_usage(self) -> None:
+        """Hand the meter the tokens that it lacks."""
+        rows = self.uncounted.copy()
+        self.uncounted.clear()
+        async with self.best_effort():
+            await self.meter.count(self.caller, rows)
 
     @asynccontextmanager
     async def time_limit(self) -> AsyncIterator[None]:

@@ -1,4 +1,9 @@
-"""One run of an agent: a response, its function calls, and so on to an answer or an approval."""
+"""One run of an agent: a response, its function calls, and so on to an answer or an approval.
+
+However a run ends, it goes through `_leave`, which answers the calls that it left open, gives the
+lock back and counts its tokens. If that fails too, or the process is killed, the lock expires and
+the next request does the repair.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,29 +24,21 @@ from ..results import MadeFile, Result, ToolCall
 from ..settings import MODEL, Settings
 from ..tools.base import LocalTool
 from ..web import UNREACHABLE, probe
-from . import approvals, files
-from .answers import read_answer
-from .approvals import Decision
+from . import files
 from .calls import Calls
-from .conversation import busy
-from .items import Items, function_output, open_calls, retold, user_message
+from .conversation import Conversation, busy
+from .items import Items, open_calls, user_message
 from .listeners import notify, to_the_end
 from .progress import Progress
-from .record import (
-    NOT_RUN,
-    Approval,
-    Call,
-    PipelineState,
-    Requester,
-    StoredTurn,
-    account_of,
-)
+from .record import NOT_RUN, Approval, Call, PipelineState, Record, Requester, account_of
 from .request import REPAIR_SECONDS, Request
-from .stream import respond
+from .stream import read_answer, respond
 from .tracing import Span
 
 MAX_ROUNDS = 10
 MAX_DEPTH = 8
+
+Work = Callable[[], Awaitable[None]]
 
 
 class Run:
@@ -52,7 +49,7 @@ class Run:
     Args:
         parent: For a delegate, the id of the call that delegated.
         pipeline: What is left to do, if this run has to wait.
-        may_have_changed: Whether an earlier step, or the run before a wait, may have.
+        may_have_changed: Whether an earlier step of the pipeline may have.
     """
 
     def __init__(
@@ -65,42 +62,30 @@ class Run:
         pipeline: PipelineState | None = None,
         may_have_changed: bool = False,
     ) -> None:
-        self.has_decided = False  # this run, and no other, carried the decision out
+        self.progress = Progress(request, agent if isinstance(agent, str) else agent.name, parent)
+        self.pipeline = pipeline
+        self.has_resumed = False  # this run, and no other, went on after the decision
         self._request = request
         self._conversation = request.conversation
         self._agent = agent
         self._parent = parent
         self._depth = depth
-        self._pipeline = pipeline
+        self._result = self.progress.result
+        self._result.may_have_changed = may_have_changed
+        self._api = Api(request.connection, self.progress.tell)
+        self._calls = Calls(self.progress, self._function, self._delegate)
         self._toolbox = request.connection.toolbox()
         self._stack = AsyncExitStack()
         self._served: Served | None = None
         self._span: Span | None = None
-        self._result = Result(
-            target=request.connection.target,
-            agent=agent if isinstance(agent, str) else agent.name,
-            conversation_id=None if parent else request.conversation.id or None,
-            may_have_changed=may_have_changed,
-        )
-        self._progress = Progress(request, self._result, parent)
-        self._api = Api(request.connection, self._progress.tell)
-        self._turn = StoredTurn(agent=self._result.agent)
-        self._responses: list[str] = []  # their ids
-        self._calls = Calls(request, self._progress, self._function, self._delegate)
 
-    async def ask(self, question: str, attach: Sequence[Path] = ()) -> Result:
-        """Ask a question, with any files."""
-        return await self._conclude(partial(self._ask, question, attach), question)
+    @property
+    def _items(self) -> Items:
+        """Those of the request's conversation or, for a delegate, of its own."""
+        return Items(self._api, str(self._result.conversation_id))
 
-    async def decide(self, approval: Approval, decision: Decision) -> Result:
-        """Decide the calls that wait, and go on with their run."""
-        return await self._conclude(partial(self._decide, approval, decision))
-
-    # From start to end
-
-    async def _conclude(
-        self, work: Callable[[], Awaitable[None]], question: str | None = None
-    ) -> Result:
+    async def execute(self, work: Work, question: str | None = None) -> Result:
+        """Do the run's work within the time limit, and make a result of however it ends."""
         request = self._request
         with request.masker.errors(), request.tracer.agent(self._result.agent, question) as span:
             self._span = span
@@ -112,7 +97,7 @@ class Run:
                     await self._leave()
                 except RunError as error:
                     await self._leave(error)
-                    self._progress.fail(await self._explained(error))
+                    self.progress.fail(await _explained(error, request, self._served))
                 except ProjectError as error:
                     failure = RunError("invalid_project", str(error))
                     await self._leave(failure)
@@ -120,176 +105,54 @@ class Run:
                         await self._discard_if_new()
                         raise
                     # An exception would hide what has run, and in which conversation.
-                    self._progress.fail(failure)
+                    self.progress.fail(failure)
                 except BaseException:  # Ctrl-C too
                     await self._leave(is_stopped=True)
                     raise
-            span.concluded(self._progress.conclude())
+            span.concluded(self.progress.conclude())
         return self._result
+
+    # A question
+
+    async def ask(self, question: str, attach: Sequence[Path] = ()) -> Result:
+        """Ask a question, with any files."""
+        return await self.execute(partial(self._ask, question, attach), question)
 
     async def _ask(self, question: str, attach: Sequence[Path]) -> None:
         agents = await self._agents()  # it only reads, so a refusal leaves no conversation
-        reader = next(filter(files.reads_tables, agents), agents[0])
+        reader = next(filter(files.table_slots, agents), agents[0])
         attachments = files.read_attachments(attach, reader)
-        if not (self._pipeline and self._pipeline.answers):
-            self._turn.question = self._request.masker.text(question)
-        self._turn.attachments = [attachment.name for attachment in attachments]
+        turn = self.progress.turn
+        if not (self.pipeline and self.pipeline.answers):
+            turn.question = self._request.masker.text(question)
+        turn.attachments = [attachment.name for attachment in attachments]
         await self._join_conversation()
-        self._progress.announce()
-        message = user_message(
-            question, [files.message_part(a) for a in attachments if a.media_type]
-        )
+        self.progress.announce()
+        parts = [files.message_part(a) for a in attachments if a.media_type]
+        message = user_message(question, parts)
         try:
             await self._serve()
-            await self._upload_tables(attachments, reader)
+            files.check_room_for_tables(attachments, reader, len(self._conversation.record.tables))
+            for table in attachments:
+                if not table.media_type:
+                    await self._conversation.attach(table.name, table.content)
             if not self._parent:
                 await self._end_approvals()  # last, as a question that is refused denies nothing
             items = await self._respond([message])
         except asyncio.CancelledError:
-            if asyncio.get_running_loop().time() < self._request.deadline:
+            if self._request.seconds_left > 0:
                 async with self._request.best_effort():
-                    await self._items.keep_question(message, self._responses)
+                    await self._items.keep_question(message, self.progress.responses)
             raise
         await self._go_on(items)
-
-    async def _go_on(self, items: list[Json]) -> None:
-        for rounds in range(MAX_ROUNDS + 1):
-            asked = [item for item in items if item["type"] == "function_call"]
-            if not asked:
-                return await self._answer(items)
-            if rounds == MAX_ROUNDS:
-                break
-            calls = [await self._calls.plan(i["call_id"], i["name"], i["arguments"]) for i in asked]
-            if not any(call.needs_approval for call in calls):
-                await self._calls.run(calls)
-            if self._calls.waiting_delegates or any(call.needs_approval for call in calls):
-                return await self._wait(calls)
-            items = await self._respond(
-                [function_output(c.id, self._calls.outputs[c.id]) for c in calls]
-            )
-        raise RunError("too_many_rounds", f"No answer after {MAX_ROUNDS} rounds of function calls.")
-
-    async def _answer(self, items: list[Json]) -> None:
-        served = await self._serve()
-        items = self._request.masker.value(items)
-        answer = read_answer(items, served.agent.output, served.path_of)
-        result = self._result
-        result.status = "completed"
-        result.text = answer.text
-        result.output = answer.output
-        result.citations = answer.citations
-        result.files = answer.files
-
-    async def _leave(self, error: RunError | None = None, *, is_stopped: bool = False) -> None:
-        """Leave the conversation usable. If that fails too, the next question repairs it."""
-        failed = bool(error) or is_stopped
-        self._progress.fill_in(self._turn, error, is_stopped)
-        try:
-            await self._tidy_up(failed)
-        finally:  # a lock that stays would keep everyone out until the time limit
-            if self._parent:
-                async with self._request.best_effort():
-                    await self._dismiss()
-            else:
-                await together(self._unlock(failed), self._count_usage())
-        self._progress.abandon_calls()  # last, as the listener may raise
-
-    async def _unlock(self, failed: bool) -> None:
-        conversation = self._conversation
-        async with self._request.best_effort():
-            await conversation.unlock(failed=failed)
-        if conversation.is_new and conversation.id and not conversation.is_recorded:
-            self._request.meter.note_unrecorded(conversation.id)
-
-    async def _count_usage(self) -> None:
-        request = self._request
-        rows = request.uncounted.copy()
-        request.uncounted.clear()
-        async with request.best_effort():
-            await request.meter.count(request.caller, rows)
-
-    async def _tidy_up(self, failed: bool) -> None:
-        conversation = self._conversation
-        if failed and self._responses:
-            conversation.note_open_calls(True)
-            async with self._request.best_effort():
-                await conversation.extend_lock(REPAIR_SECONDS)
-                await self._items.repair(self._calls.outputs, NOT_RUN, only=self._responses)
-                conversation.note_open_calls(False)
-        async with self._request.best_effort():
-            for id in self._calls.waiting_delegates:  # no approval of this run's leads to theirs
-                for approval in conversation.record.open_approvals(id):
-                    await self._close(approval)
-                    await Items(self._api, approval.conversation).delete_all()
-
-    async def _dismiss(self) -> None:
-        """Delete a delegate's conversation, unless a later request may still need it."""
-        id = self._result.conversation_id
-        if not id:
-            return
-        waits = self._conversation.record.open_approvals(self._parent)
-        has_files = any(not file.path for file in self._progress.files())
-        if waits or has_files or self._conversation.has_lost_lock:
-            await self._conversation.keep_delegate(id)
-        else:
-            await self._items.delete_all(self._responses)
-
-    async def _discard_if_new(self) -> None:
-        """Nobody will get the conversation's id."""
-        if self._conversation.is_new and self._conversation.id:
-            async with self._request.best_effort():
-                await self._conversation.delete()
-
-    async def _explained(self, error: RunError) -> RunError:
-        """The error with what the service leaves out of its message, if there is time."""
-        connection = self._request.connection
-        found = []
-        with suppress(RunError, ProjectError):
-            async with self._request.time_limit():
-                if error.code in ("tool_user_error", "tool_server_error") and self._served:
-                    for tool in self._served.agent.tools:
-                        for url in tool.urls(connection.settings, connection.on_azure):
-                            found.append(await _state_of_api(url, connection.settings))
-                elif error.code == "DeploymentNotFound":
-                    names = [known["name"] for known in await self._api.deployments()]
-                    found.append(f"The deployments are: {', '.join(names) or 'none'}.")
-        if any(UNREACHABLE in text for text in found):  # "a user error" would only mislead
-            return RunError(error.code, " ".join(found))
-        return RunError(error.code, " ".join([error.message, *found]))
-
-    # The conversation
-
-    @property
-    def _items(self) -> Items:
-        return Items(self._api, str(self._result.conversation_id))
-
-    async def _join_conversation(self) -> None:
-        conversation = self._conversation
-        caller = self._request.caller
-        if self._parent:
-            self._result.conversation_id = await conversation.create_for_delegate(caller)
-            return
-        meter = self._request.meter
-        if not conversation.id:
-            await meter.check_limit(caller)
-            await conversation.create(caller, self._result.agent)
-            self._result.conversation_id = conversation.id
-        await self._stack.enter_async_context(conversation.queue())
-        if not conversation.is_new:
-            await together(conversation.read(), meter.check_limit(caller))
-            conversation.check_owner(caller)
-            await conversation.adopt(caller)
-            await self._catch_up()
-        await conversation.lock(caller, self._turn)
-        await conversation.repair_if_abandoned()
 
     async def _agents(self) -> list[Agent]:
         """This agent and a pipeline's later ones. Raises unless all of them are for the caller."""
         request = self._request
         agents = []
-        for agent in [self._agent, *(self._pipeline.later_agents if self._pipeline else [])]:
+        for agent in [self._agent, *(self.pipeline.later_agents if self.pipeline else [])]:
             if request.released:
-                served = await request.resolver.serve(agent, self._toolbox, self._progress.tell)
+                served = await request.resolver.serve(agent, self._toolbox, self.progress.tell)
                 agent = served.agent
             elif isinstance(agent, str):
                 agent = request.connection.project.agent(agent)
@@ -301,32 +164,51 @@ class Run:
         if not agent.is_for(self._request.caller):
             raise RunError("not_allowed", f"The agent {agent.name} is not for this caller.")
 
-    async def _upload_tables(self, attachments: list[files.Attachment], reader: Agent) -> None:
-        files.check_room_for_tables(attachments, reader, len(self._conversation.record.tables))
-        for table in attachments:
-            if not table.media_type:
-                await self._conversation.attach(table.name, table.content)
-
-    async def _save_files(self) -> None:
-        folder = self._request.save
-        if not folder:
+    async def _join_conversation(self) -> None:
+        conversation = self._conversation
+        caller = self._request.caller
+        meter = self._request.meter
+        if self._parent:
+            self._result.conversation_id = await conversation.create_for_delegate(caller)
             return
-        for file in self._result.files:
-            content = await download(self._api, file)
-            try:
-                file.path = str(files.save(folder, file.name, content))
-            except OSError as error:
-                reason = f"{file.name} cannot be saved in {folder}: {error.strerror}."
-                raise RunError("save_failed", reason) from None
+        if not conversation.id:
+            await meter.check_limit(caller)
+            await conversation.create(caller, self._result.agent)
+            self._result.conversation_id = conversation.id
+        await self._stack.enter_async_context(conversation.queue())
+        if not conversation.is_new:
+            await together(conversation.read(), meter.check_limit(caller))
+            conversation.check_owner(caller)
+            await conversation.adopt(caller)
+            await self._catch_up()
+        await conversation.lock(caller, self.progress.turn)
+        await conversation.repair_if_abandoned()
 
-    # Responses
+    # The loop
+
+    async def _go_on(self, items: list[Json]) -> None:
+        """From a response's items, go on to an answer or to calls that wait."""
+        for rounds in range(MAX_ROUNDS + 1):
+            asked = [item for item in items if item["type"] == "function_call"]
+            if not asked:
+                return read_answer(self.progress, await self._serve(), items)
+            if rounds == MAX_ROUNDS:
+                break
+            calls = [await self._calls.plan(i["call_id"], i["name"], i["arguments"]) for i in asked]
+            needs_approval = any(call.needs_approval for call in calls)
+            if not needs_approval:
+                await self._calls.run(calls)
+            if needs_approval or self._calls.waiting_delegates:
+                return await self._wait(calls)
+            items = await self._respond([self._calls.output_item(call) for call in calls])
+        raise RunError("too_many_rounds", f"No answer after {MAX_ROUNDS} rounds of function calls.")
 
     async def _serve(self, *, fresh: bool = False) -> Served:
         """The version that answers."""
         request = self._request
         if fresh or not self._served:
             served = await request.resolver.serve(
-                self._agent, self._toolbox, self._progress.tell, fresh=fresh
+                self._agent, self._toolbox, self.progress.tell, fresh=fresh
             )
             self._check_caller(served.agent)
             self._served = served
@@ -340,11 +222,11 @@ class Run:
     async def _respond(self, inputs: list[Json]) -> list[Json]:
         """The items of a completed response. Some refusals have a cause that can be removed."""
         try:
-            return await self._stream(inputs)
+            return await respond(self.progress, await self._serve(), inputs)
         except RunError as error:
             if not await self._remove_cause(error, inputs):
                 raise
-        return await self._stream(inputs)
+        return await respond(self.progress, await self._serve(), inputs)
 
     async def _remove_cause(self, error: RunError, inputs: list[Json]) -> bool:
         request = self._request
@@ -362,169 +244,148 @@ class Run:
             return False
         # An open call of another run blocks the conversation. Foundry has no code for that.
         calls = open_calls([*inputs, *await self._items.newest()])
-        if calls and self._responses:
+        if calls and self.progress.responses:
             raise busy()
         if calls:
             await self._conversation.unblock(calls[0])
         return bool(calls)
 
-    async def _stream(self, inputs: list[Json]) -> list[Json]:
-        def note(id: str) -> None:
-            self._responses.append(id)
-            self._conversation.note_response(id)
-
-        tables = [] if self._parent else self._conversation.record.tables
-        served = await self._serve()
-        self._conversation.was_asked = True
-        items = await respond(self._request, served, inputs, tables, self._progress, note)
-        self._request.has_answered = True
-        return items
-
-    # Functions and delegates
-
     async def _function(self, name: str) -> LocalTool | None:
         return await self._toolbox.find((await self._serve()).agent.tools, name)
 
     async def _delegate(self, call: Call, shown: ToolCall, agent: str, question: str) -> Result:
+        """Ask another agent or, if it has waited for approval, go on with its run."""
         if self._depth >= MAX_DEPTH:
             raise ProjectError(f"Agents may delegate at most {MAX_DEPTH} levels deep.")
         run = Run(self._request, agent, parent=call.id, depth=self._depth + 1)
         record = self._conversation.record
         theirs = [approval for approval in record.approvals if approval.parent == call.id]
+        if theirs and theirs[-1].closed:
+            self._result.may_have_changed = True
+            account = account_of(record.calls(theirs[-1]))
+            raise RunError("interrupted", f"The answer of {agent} was lost. {account}")
         try:
-            if not theirs:
-                shown.delegate = await run.ask(question)
-            elif not theirs[-1].closed:
-                shown.delegate = await run._conclude(partial(run._resume, theirs[-1]))
+            if theirs:
+                shown.delegate = await run.execute(partial(run.resume, theirs[-1]))
             else:
-                self._result.may_have_changed = True
-                account = account_of(record.calls(theirs[-1]))
-                raise RunError("interrupted", f"The answer of {agent} was lost. {account}")
+                shown.delegate = await run.ask(question)
         finally:
-            if run._result.may_have_changed:
-                self._result.may_have_changed = True
+            self._result.may_have_changed |= run._result.may_have_changed
         return shown.delegate
 
-    # Approvals
+    async def _save_files(self) -> None:
+        folder = self._request.save
+        if folder:
+            for file in self._result.files:
+                content = await download(self._api, file)
+                try:
+                    file.path = str(files.save(folder, file.name, content))
+                except OSError as error:
+                    reason = f"{file.name} cannot be saved in {folder}: {error.strerror}."
+                    raise RunError("save_failed", reason) from None
+
+    # Calls that wait
 
     async def _wait(self, calls: list[Call]) -> None:
         """Store the calls that have not run, and answer them for now."""
-        self._request.connection.require_store()
-        caller = self._request.caller
+        request = self._request
+        request.connection.require_store()
         for call in calls:
             call.delegated = call.id in self._calls.waiting_delegates
         approval = Approval(
             agent=self._result.agent,
-            released=self._request.released,
+            released=request.released,
             conversation=self._items.conversation,
             calls=[call for call in calls if call.id not in self._calls.outputs],
-            caller=Requester.of(caller) if caller else None,
+            caller=Requester.of(request.caller) if request.caller else None,
             parent=self._parent,
-            pipeline=self._pipeline,
+            pipeline=self.pipeline,
             may_have_changed=self._result.may_have_changed,
         )
-        outputs = [
-            function_output(c.id, self._calls.outputs.get(c.id, c.waiting_note)) for c in calls
-        ]
-        await self._items.add(outputs)
+        await self._items.add([self._calls.output_item(call) for call in calls])
         self._result.status = "needs_approval"
-        self._turn.approval = approval.id
-        self._progress.fill_in(self._turn, None, is_stopped=False)
-        await self._conversation.add_approval(approval)
-        self._request.has_new_wait = True
-        await self._show_pending(approval)
+        self.progress.turn.approval = approval.id
+        self.progress.update_turn()
+        if self._parent:
+            await self._conversation.update(lambda record: record.add(approval))
+        else:  # the same write lets its decision in
+            await self._conversation.unlock(lambda record: record.add(approval))
+        request.has_new_wait = True
+        await self.show_pending(approval)
 
-    async def _show_pending(self, approval: Approval) -> None:
-        waiting = self._conversation.record.calls(approval, "waiting")
-        self._result.pending = approvals.pending(waiting, self._request.masker)
-        self._result.status = "needs_approval"
-        self._calls.waiting_delegates.clear()
-        await self._tell_app(approval)
-
-    async def _tell_app(self, approval: Approval) -> None:
+    async def show_pending(self, approval: Approval) -> None:
+        """End in the approval's calls that wait, and tell the app if they are new."""
         request = self._request
         waiting = self._conversation.record.calls(approval, "waiting")
+        self._result.pending = [call.as_pending(request.masker) for call in waiting]
+        self._result.status = "needs_approval"
+        self._calls.waiting_delegates.clear()
         if request.on_approval and request.has_new_wait and waiting and not self._parent:
-            await notify(
-                request.on_approval, approvals.as_request(approval, waiting, request.masker)
-            )
+            await notify(request.on_approval, approval.as_request(waiting, request.masker))
 
-    async def _decide(self, approval: Approval, decision: Decision) -> None:
-        self._pipeline = approval.pipeline
-        self._progress.announce()
-        for call in approval.calls:  # whatever can fail comes first, and leaves the calls waiting
-            if decision.approve and not await self._function(call.name) and call.state == "waiting":
+    async def check_functions(self, approval: Approval) -> None:
+        """Raise unless the agent still has the functions of the calls that wait."""
+        for call in approval.calls:
+            if not await self._function(call.name) and call.state == "waiting":
                 raise RunError("missing_function", f"The agent no longer has the tool {call.name}.")
-        conversation = self._conversation
-        if await approvals.decide(conversation, approval, decision, self._request.timeout / 2):
-            await self._resume(approval)
-        elif conversation.record.calls(approval, "waiting"):  # for someone else
-            await self._show_pending(approval)
-        else:
-            self._result.status = "completed"
-            self._result.text = account_of(conversation.record.calls(approval))
-            self._progress.say(self._result.text)
 
-    async def _resume(self, approval: Approval) -> None:
+    async def resume(self, approval: Approval) -> None:
+        """Run the decided calls, tell the model their outcomes, and return to the loop."""
         self._result.conversation_id = approval.conversation
-        self._progress.announce()
+        self.progress.announce()
         approval = await self._calls.carry_out(approval)
         if self._conversation.record.calls(approval, "waiting"):
-            return await self._show_pending(approval)
-        self.has_decided = True
+            return await self.show_pending(approval)
+        self.has_resumed = True
         if not self._parent:
-            self._conversation.begin_turn(self._turn)
+            self._conversation.turn = self.progress.turn
         await self._conversation.repair_if_abandoned()  # only now can nobody take over
-        await self._retell(approval)
+        await self._items.add_outcomes(approval.calls)
         items = await self._respond([])
         await self._close(approval)
         await self._go_on(items)
 
-    async def _retell(self, approval: Approval) -> None:
-        """Tell the model the outcomes."""
-        items = []
-        for call in approval.calls:
-            made = {"call_id": call.id, "name": call.name, "arguments": call.arguments}
-            items += retold(made, call.output or "")
-        await self._items.add(items)
-
     async def _close(self, approval: Approval) -> None:
-        for id in await approvals.close(self._conversation, approval):
-            async with self._request.best_effort():
-                await Items(self._api, id).delete_all()
+        """Record that it is over, and delete the conversations of delegates that never went on."""
+        _, *delegates = self._conversation.record.family(approval)
+        await self._conversation.save(lambda record: record.close(approval))
+        for theirs in delegates:
+            if not theirs.closed:
+                async with self._request.best_effort():
+                    await Items(self._api, theirs.conversation).delete_all()
 
     async def _catch_up(self) -> None:
         """Before a question, run the calls that were decided and never started."""
         request = self._request
         record = self._conversation.record
         has_token = bool(request.caller and request.caller.token)
-        for approval in record.decided_approvals():
-            can_run = has_token or not record.needs_token(approval)
-            if can_run and any(call.state == "decided" for call in approval.calls):
-                self._progress.announce()
-                await to_the_end(
-                    partial(self._run_decided, approval), request.listener, request.tasks
-                )
+        for approval in record.open_approvals():
+            if record.calls(approval, "waiting") or (
+                record.needs_token(approval) and not has_token
+            ):
+                continue
+            if any(call.state == "decided" for call in approval.calls):
+                self.progress.announce()
+                work = partial(self._run_decided, approval)
+                await to_the_end(work, request.listener, request.tasks)
                 await self._conversation.read()
 
     async def _run_decided(self, approval: Approval, listener: Listener) -> None:
         """It has a lock of its own, as it goes on if the question is stopped."""
-        conversation = self._conversation.another()
-        request = replace(
-            self._request,
-            conversation=conversation,
-            listener=listener,
-            released=self._request.released or approval.released,
-        )
+        request = self._request
+        api = Api(request.connection, listener)
+        conversation = Conversation(api, self._conversation.id, request.seconds_left)
+        released = request.released or approval.released
+        request = replace(request, conversation=conversation, listener=listener, released=released)
         run = Run(request, approval.agent)
         try:
             async with request.time_limit(), run._toolbox:
-                if not await conversation.update(
-                    partial(conversation.take_lock, for_decision=True)
-                ):
+                await conversation.read()
+                take_lock = partial(conversation.take_lock, for_decision=True)
+                if not await conversation.update(take_lock):
                     raise busy()
                 await run._calls.carry_out(approval)
-                await run._tell_app(approval)
+                await run.show_pending(approval)  # a rule may have become stricter
         finally:
             await run._leave()
             self._result.tool_calls += run._result.tool_calls
@@ -532,11 +393,70 @@ class Run:
 
     async def _end_approvals(self) -> None:
         """Before a question, deny what waits for the requester, and tell the model of outcomes."""
-        await approvals.move_on(self._conversation)
-        for approval in self._conversation.record.open_approvals():
+        conversation = self._conversation
+        if any(map(conversation.record.awaits_requester, conversation.record.open_approvals())):
+            await conversation.update(Record.move_on)
+        for approval in conversation.record.open_approvals():
             if not any(call.is_open for call in approval.calls):
-                await self._retell(approval)
+                await self._items.add_outcomes(approval.calls)
                 await self._close(approval)
+
+    # Leaving. Each step gets one short try, since the service may be what has failed.
+
+    async def _leave(self, error: RunError | None = None, *, is_stopped: bool = False) -> None:
+        failed = bool(error) or is_stopped
+        self.progress.update_turn(error, is_stopped)
+        try:
+            if failed and self.progress.responses:
+                await self._answer_open_calls()
+            await self._drop_waiting_delegates()
+        finally:  # a lock that stays would keep everyone out until the time limit
+            if self._parent:
+                await self._dismiss()
+            else:
+                await together(self._unlock(failed), self._request.count_usage())
+        self.progress.abandon_calls()  # last, as the listener may raise
+
+    async def _answer_open_calls(self) -> None:
+        self._conversation.has_open_calls = True
+        async with self._request.best_effort():
+            await self._conversation.extend_lock(REPAIR_SECONDS)
+            await self._items.repair(self._calls.outputs, NOT_RUN, only=self.progress.responses)
+            self._conversation.has_open_calls = False
+
+    async def _drop_waiting_delegates(self) -> None:
+        """No approval of this run's leads to theirs, so nobody could decide them."""
+        async with self._request.best_effort():
+            for id in self._calls.waiting_delegates:
+                for approval in self._conversation.record.open_approvals(id):
+                    await self._close(approval)
+                    await Items(self._api, approval.conversation).delete_all()
+
+    async def _dismiss(self) -> None:
+        """Delete a delegate's conversation, unless a later request may still need it."""
+        id = self._result.conversation_id
+        if not id:
+            return
+        waits = self._conversation.record.open_approvals(self._parent)
+        has_files = any(not file.path for file in self.progress.files())
+        async with self._request.best_effort():
+            if waits or has_files or self._conversation.has_lost_lock:
+                await self._conversation.keep_delegate(id)
+            else:
+                await self._items.delete_all(self.progress.responses)
+
+    async def _unlock(self, failed: bool) -> None:
+        conversation = self._conversation
+        async with self._request.best_effort():
+            await conversation.unlock(failed=failed)
+        if conversation.is_new and conversation.id and not conversation.is_recorded:
+            self._request.meter.note_unrecorded(conversation.id)
+
+    async def _discard_if_new(self) -> None:
+        """Nobody will get the conversation's id."""
+        if self._conversation.is_new and self._conversation.id:
+            async with self._request.best_effort():
+                await self._conversation.delete()
 
 
 async def download(api: Api, file: MadeFile) -> bytes:
@@ -545,6 +465,24 @@ async def download(api: Api, file: MadeFile) -> bytes:
     return await api.download(
         f"/containers/{container}/files/{quote(file.file_id, safe='')}/content"
     )
+
+
+async def _explained(error: RunError, request: Request, served: Served | None) -> RunError:
+    """The error with what the service leaves out of its message, if there is time."""
+    connection = request.connection
+    found = []
+    with suppress(RunError, ProjectError):
+        async with request.time_limit():
+            if error.code in ("tool_user_error", "tool_server_error") and served:
+                for tool in served.agent.tools:
+                    for url in tool.urls(connection.settings, connection.on_azure):
+                        found.append(await _state_of_api(url, connection.settings))
+            elif error.code == "DeploymentNotFound":
+                names = [known["name"] for known in await Api(connection).deployments()]
+                found.append(f"The deployments are: {', '.join(names) or 'none'}.")
+    if any(UNREACHABLE in text for text in found):  # "a user error" would only mislead
+        return RunError(error.code, " ".join(found))
+    return RunError(error.code, " ".join([error.message, *found]))
 
 
 async def _state_of_api(url: str, settings: Settings) -> str:

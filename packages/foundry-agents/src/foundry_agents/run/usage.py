@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict
 from ..client.connection import Connection
 from ..client.store import Blob
 from ..errors import RunError
-from ..history import UsageRow, iso_day
+from ..history import DAY, UsageRow, iso_day
 from ..results import Caller
 from .record import fingerprint
 
@@ -27,7 +27,6 @@ NOBODY = "nobody-"
 FLUSH_SECONDS = 5
 REMEMBERED_WRITES = 50
 REMEMBERED_COUNTERS = 1000
-DAY = 24 * 3600
 
 logger = logging.getLogger(__name__)
 
