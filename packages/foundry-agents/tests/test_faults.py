@@ -170,7 +170,8 @@ def test_an_unknown_deployment_lists_the_real_ones(project, agents):
     assert "The deployments are: test-model." in agents.ask("a", "Hi").last_error.message
 
 
-def test_nothing_falls_back_to_the_emulator(project):
+def test_nothing_falls_back_to_the_emulator(project, monkeypatch):
+    monkeypatch.setattr(retries, "RECONNECT_PAUSES", (0, 0, 0))
     project.agent("a")
     project.write(
         ".env",
@@ -220,25 +221,6 @@ def test_after_a_call_that_may_change_something_the_hint_is_not_to_ask_again(
     result = agents.ask("counter", "Count?")
     assert result.may_have_changed == changed
     assert ("Ask again" in result.hint) != changed
-
-
-@pytest.mark.anyio
-async def test_a_time_out_after_such_a_call_says_that_the_outcome_is_unknown(counter, agents):
-    hold = counter.write("tools/hold", "")
-    async with agents.session() as foundry:
-
-        def note(event):
-            if event.type == "tool_started":
-                started.set()
-
-        started = asyncio.Event()
-        foundry.timeout = 3
-        result = await foundry.ask("counter", "Count?", on_event=note)
-    hold.unlink()
-    assert started.is_set()
-    assert result.last_error.code == "timeout"
-    assert "outcome is unknown" in result.last_error.message
-    assert "outcome is unknown" in result.tool_calls[0].output["error"]
 
 
 @pytest.mark.anyio

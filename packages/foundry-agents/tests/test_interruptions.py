@@ -15,7 +15,7 @@ from support.conversations import items, roles
 from support.projects import AGENTS
 
 TOOLS = """
-import asyncio, pathlib
+import asyncio, pathlib, time
 
 def note(text):
     with pathlib.Path(__file__).with_name("ran").open("a") as log:
@@ -33,13 +33,16 @@ async def nap() -> str:
     note("nap")
     await asyncio.sleep(20)
 
+def doze() -> str:
+    time.sleep(2)
+
 async def give_up() -> str:
     task = asyncio.create_task(asyncio.sleep(20))
     task.cancel()
     await task
 """
 WAITS = "  - {function: 'tools.desk:refund', approval: always}"
-OTHERS = [f"  - function: tools.desk:{name}" for name in ("ship", "nap", "give_up")]
+OTHERS = [f"  - function: tools.desk:{name}" for name in ("ship", "nap", "doze", "give_up")]
 DELEGATION = Call("ask_desk", {"question": "Go"})
 
 
@@ -60,6 +63,14 @@ def conversations(agents):
 
 def outputs(http, id):
     return [item["output"] for item in items(http, id) if "output" in item]
+
+
+def skip_ahead(monkeypatch, seconds):
+    """Put the wall clock and the running loop's clock ahead, so that a time limit passes."""
+    loop = asyncio.get_running_loop()
+    loop_time, wall_time = loop.time, time.time
+    monkeypatch.setattr(loop, "time", lambda: loop_time() + seconds)
+    monkeypatch.setattr(time, "time", lambda: wall_time() + seconds)
 
 
 def test_a_call_that_has_come_to_need_consent_is_shown_first(desk, agents):
@@ -208,7 +219,7 @@ def test_a_change_before_a_wait_is_remembered(desk, agents):
     assert "ask again" not in result.hint.lower()
 
 
-def test_a_pipeline_does_not_pass_over_a_step_that_still_waits(desk, agents):
+def test_a_pipeline_does_not_skip_a_step_that_still_waits(desk, agents):
     agents.script(Call("refund"))
     id = agents.pipeline("Go", ["desk", "plain"], keep_going=True).conversation_id
     desk.agent("desk", "tools: []")
@@ -216,7 +227,7 @@ def test_a_pipeline_does_not_pass_over_a_step_that_still_waits(desk, agents):
     assert [step.last_error.code for step in steps] == ["missing_function"]
 
 
-def test_a_fault_in_the_project_leaves_no_conversation(desk, agents):
+def test_an_error_in_the_project_leaves_no_conversation(desk, agents):
     desk.cli("apply", "desk")
     (desk.root / ".foundry/checkout").unlink(missing_ok=True)
     (desk.root / ".foundry/checkout").mkdir(parents=True)  # so no sandbox can be made
@@ -230,15 +241,40 @@ def test_a_fault_in_the_project_leaves_no_conversation(desk, agents):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("in_delegate", ["nap", "refund"], ids=["runs", "waits"])
-async def test_a_time_out_leaves_no_delegates_conversation(desk, agents, in_delegate):
-    agents.script("Hi.", "Hi.", [DELEGATION, Call("nap")], Call(in_delegate))
-    async with agents.session() as foundry:
-        for name in ("desk", "front"):  # so that the time is not spent on their sandboxes
-            await foundry.delete_conversation((await foundry.ask(name, "Hi")).conversation_id)
-        foundry.timeout = 1.5
-        assert (await foundry.ask("front", "Go")).last_error.code == "timeout"
+@pytest.mark.parametrize(
+    ("in_delegate", "last"),
+    [("nap", ("tool_started", "desk")), ("refund", ("tool_finished", "front"))],
+    ids=["runs", "waits"],
+)
+async def test_a_time_out_leaves_no_delegates_conversation(
+    desk, agents, monkeypatch, in_delegate, last
+):
+    def pass_the_limit(event):
+        if (event.type, event.agent) == last and not passed:
+            passed.append(event)
+            skip_ahead(monkeypatch, 15)
+
+    passed = []
+    agents.script([DELEGATION, Call("nap")], Call(in_delegate))
+    async with agents.session(timeout=15) as foundry:
+        result = await foundry.ask("front", "Go", on_event=pass_the_limit)
+    assert passed
+    assert result.last_error.code == "timeout"
     assert conversations(agents) == 1
+
+
+@pytest.mark.anyio
+async def test_a_time_out_in_a_call_says_that_the_outcome_is_unknown(desk, agents, monkeypatch):
+    def pass_the_limit(event):
+        if event.type == "tool_started":
+            skip_ahead(monkeypatch, 15)
+
+    agents.script(Call("doze"))
+    async with agents.session(timeout=15) as foundry:
+        result = await foundry.ask("desk", "Go", on_event=pass_the_limit)
+    assert result.last_error.code == "timeout"
+    assert "outcome is unknown" in result.last_error.message
+    assert "outcome is unknown" in result.tool_calls[0].output["error"]
 
 
 @pytest.mark.anyio

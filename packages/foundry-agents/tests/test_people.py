@@ -262,6 +262,30 @@ async def test_denying_an_own_call_is_private_and_withdraws_nothing(shop, agents
     assert late.last_error.message == "This decision did nothing. order was approved, and has run."
 
 
+async def test_a_repeat_is_held_against_the_deciders_own_call(shop, agents, foundry):
+    agents.script([LARGE, Call("cancel")], "Ordered.")
+    asked = await foundry.ask("buyer", "Go", caller=ADA)
+    id = asked.conversation_id
+    await foundry.resume(id, approve=False, calls=[asked.pending[1].id], caller=ADA)
+    agents.faults.inject("unauthorized", path="PUT /state/audit/", times=2)
+    assert (await foundry.resume(id, approve=True, caller=MIA)).last_error.code == "audit_failed"
+
+    denial = await foundry.resume(id, approve=False, caller=Caller("max", groups=MIA.groups))
+    assert (denial.status, shop.ran()) == ("failed", [])
+    assert denial.last_error.message.endswith("order was approved, and has not started.")
+    assert (await foundry.resume(id, approve=True, caller=MIA)).status == "completed"
+    assert shop.ran() == ["900 for ada"]
+
+
+async def test_a_pipeline_with_no_caller_keeps_the_steps_before_its_wait(shop, agents, foundry):
+    shop.agent("clerk", "tools: [{function: 'tools.shop:cancel', approval: always}]")
+    agents.script("One.", Call("cancel"))
+    id = (await foundry.pipeline("Go", ["plain", "clerk"])).conversation_id
+    first, second = (await foundry.records.read(id)).turns
+    assert (first.question, first.text, second.status) == ("Go", "One.", "needs_approval")
+    assert [line.title for line in await foundry.records.conversations()] == ["Go"]
+
+
 async def test_a_pipeline_waits_for_a_manager(shop, agents, foundry):
     agents.script("Private first.", LARGE, "It waits.", "Private second.", "Private third.")
     asked = await foundry.pipeline("Go", ["plain", "buyer", "buyer"], caller=ADA)
@@ -344,6 +368,7 @@ async def test_of_two_requests_a_decision_must_name_one(shop, agents, foundry):
     second = await foundry.ask("buyer", "Another", conversation=id, caller=ADA)
     unnamed = await foundry.resume(id, approve=True, caller=MIA)
     assert unnamed.last_error.code == "ambiguous_decision"
+    assert hosting.Reply.of(unnamed).http_status == 400
     await foundry.resume(id, approve=True, caller=MIA, calls=[second.pending[0].id])
     assert shop.ran() == ["800 for ada"]
     assert len(await hosting.inbox(foundry, MIA)) == 1
@@ -529,6 +554,23 @@ async def test_usage_has_delegates_failures_and_nobody(shop, agents):
     ]
     tokens = [row.input_tokens + row.output_tokens for row in rows]
     assert (tokens[0], sum(tokens[1:])) == (plain.usage.total_tokens, failed.usage.total_tokens)
+
+
+@pytest.mark.parametrize("days", [0, -1, 1.5, 10**9])
+async def test_a_number_of_days_that_cannot_be_listed_is_refused(foundry, days):
+    for listing in (foundry.records.audit, foundry.records.usage):
+        with pytest.raises(ProjectError, match="from 1 to 3,650"):
+            await listing(days)
+
+
+async def test_a_question_makes_four_writes(shop, agents, foundry):
+    sent = agents.emulator.store_requests
+    id = None
+    for _ in ("a first question", "a later one"):
+        sent.clear()
+        id = (await foundry.ask("plain", "Hi", conversation=id, caller=ADA)).conversation_id
+        kinds = [line.split("/")[2] for line in sent if line.startswith("PUT ")]
+        assert sorted(kinds) == ["callers", "conversations", "conversations", "usage"]
 
 
 async def test_questions_at_once_are_all_counted(shop, agents, foundry):

@@ -196,8 +196,9 @@ async def test_wrong_use_gets_a_message(team):
         ]:
             with pytest.raises(ProjectError, match=said):
                 await foundry.ask(*arguments, **options)
-        with pytest.raises(ProjectError, match="list of agents"):
-            await foundry.pipeline(["plain"], "Hi")
+        for arguments in [(["plain"], "Hi"), ("Hi", [foundry.project.agent("plain")])]:
+            with pytest.raises(ProjectError, match="list of agents"):
+                await foundry.pipeline(*arguments)
     with pytest.raises(ProjectError, match="async with"):
         await foundry.ask("plain", "Hi")
     assert issubclass(ProjectError, FoundryError) and issubclass(RunError, FoundryError)

@@ -37,6 +37,8 @@ from .run.conversation import RECORDS, Conversation
 from .run.record import Call, Record, StoredTurn, fingerprint
 from .run.usage import Counter
 
+MAX_DAYS = 3650
+
 
 class Records:
     """Conversations, requests for approval, the audit trail and usage."""
@@ -112,8 +114,7 @@ class Records:
             raise ProjectError("The number of days must be between 0 and 36,500.")
         before = time.time() - DAY * older_than_days if older_than_days is not None else None
         history = _history_of(caller_id)
-        await self._complete_history()
-        entries = await self._store.entries(history)
+        entries = await self._complete_history(history)
         listed = {
             name: entry["id"]
             for name, entry in entries.items()
@@ -210,18 +211,24 @@ class Records:
     async def _recent(self, prefix: str, days: int | None) -> list[Any]:
         prefixes = [prefix]
         if days is not None:
+            if not isinstance(days, int) or not 1 <= days <= MAX_DAYS:  # each is a request
+                raise ProjectError(f"`days` is a whole number from 1 to {MAX_DAYS:,}.")
             prefixes = [f"{prefix}{iso_day(time.time() - DAY * ago)}/" for ago in range(days)]
         listed = await for_each(prefixes, self._store.entries)
         return [value for entries in listed for value in entries.values()]
 
-    async def _complete_history(self) -> None:
-        """A kill can leave a record without its line."""
-        recorded, listed = await for_each([RECORDS, listings.HISTORY], self._store.names)
-        missing = {name.split("/")[1] for name in recorded} - {n.split("/")[2] for n in listed}
+    async def _complete_history(self, prefix: str) -> dict[str, Any]:
+        """The lines of history under a prefix. A kill can leave a record without its line."""
+        store = self._store
+        entries = await store.entries(prefix)
+        lines = entries if prefix == listings.HISTORY else await store.names(listings.HISTORY)
+        recorded = {name.split("/")[1] for name in await store.names(RECORDS)}
+        missing = recorded - {name.split("/")[2] for name in lines}
         for id in missing:
             conversation = await unless_gone(self.open(id))
             if conversation:
                 await conversation.write_line(conversation.record)
+        return await store.entries(prefix) if missing else entries
 
     async def _unrecorded(self, before: float) -> dict[str, list[str]]:
         """The conversations that had no record, by the document of usage that names them."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .history import Failure, FileReference
-from .results import Outcome, PendingCall, PipelineResult, Result, Status, Usage
+from .results import LastError, Outcome, PendingCall, PipelineResult, Result, Status, Usage
 
 MAX_QUESTION = 100_000
 MAX_REASON = 2000
@@ -17,6 +17,7 @@ USAGE = (
 # The HTTP status and the words for each failure that an end user can act on.
 KNOWN_FAILURES = {
     "bad_request": (400, USAGE),
+    "ambiguous_decision": (400, "These calls are of several requests. Decide one at a time."),
     "invalid_payload": (400, "The service refused this request. Check the conversation's id."),
     "content_filter": (400, "The content filter stopped this question or its answer."),
     "context_length_exceeded": (400, "This conversation is too long. Start a new one."),
@@ -108,36 +109,31 @@ class Reply(BaseModel):
     def of(cls, result: Outcome) -> Self:
         """The reply for a run's result."""
         steps = result.steps if isinstance(result, PipelineResult) else [result]
-        reply = cls._without_usage(result)
-        reply.usage = sum((step.usage for step in steps if isinstance(step, Result)), Usage())
+        runs = [step for step in steps if isinstance(step, Result)]
+        if result.last_error:
+            reply = cls._of_error(result.last_error, result)
+        else:
+            reply = cls(
+                status=result.status,
+                conversation_id=result.conversation_id,
+                text=result.text,
+                output=result.output,
+                citations=[vars(citation) for citation in runs[-1].citations] if runs else [],
+                pending=result.pending,
+                files=[FileReference(name=file.name, id=file.file_id) for file in result.files],
+                release=result.release,
+            )
+        reply.usage = sum((run.usage for run in runs), Usage())
         return reply
 
     @classmethod
-    def _without_usage(cls, result: Outcome) -> Self:
-        files = [FileReference(name=file.name, id=file.file_id) for file in result.files]
-        if result.last_error:
-            code = result.last_error.code
-            if code == "not_found" and not result.conversation_id:  # the project itself is missing
-                return cls.failure("misconfigured")
-            # Someone else's conversation looks like one that does not exist.
-            if code in ("wrong_caller", "not_found"):
-                return cls.failure("not_found", acted=result.may_have_changed)
-            reply = cls.failure(code, result.conversation_id, result.may_have_changed)
-            if code == "nothing_pending":  # it says what became of the calls, and nothing else
-                reply.error = Failure(code=code, message=result.last_error.message)
-            return reply
-        if isinstance(result, PipelineResult) and result.steps:
-            result = result.steps[-1]
-        citations = []
-        if isinstance(result, Result):
-            citations = [vars(citation) for citation in result.citations]
-        return cls(
-            status=result.status,
-            conversation_id=result.conversation_id,
-            text=result.text,
-            output=result.output,
-            citations=citations,
-            pending=result.pending,
-            files=files,
-            release=result.release,
-        )
+    def _of_error(cls, error: LastError, result: Outcome) -> Self:
+        if error.code == "not_found" and not result.conversation_id:  # the project is missing
+            return cls.failure("misconfigured")
+        # Someone else's conversation looks like one that does not exist.
+        if error.code in ("wrong_caller", "not_found"):
+            return cls.failure("not_found", acted=result.may_have_changed)
+        reply = cls.failure(error.code, result.conversation_id, result.may_have_changed)
+        if error.code == "nothing_pending":  # it says what became of the calls, and nothing else
+            reply.error = Failure(code=error.code, message=error.message)
+        return reply
