@@ -4,8 +4,8 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundry_agents.pages.markdown import as_html
-from foundry_agents.pages.passages import mark
+from foundry_agents.pages.citations import mark
+from foundry_agents.pages.views import as_html
 
 SAFE_TAGS = "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong ul"
 TABLE_TAGS = "table tbody td th thead tr"

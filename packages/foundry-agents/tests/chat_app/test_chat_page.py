@@ -113,6 +113,8 @@ def test_two_people_and_a_manager_on_two_instances(released, app, visit, agents)
         ada.ask("Please order two standing desks", "needs_approval")
         expect(ada.turns).to_contain_text("Waiting for managers")
         expect(ada.page.get_by_role("button", name="Approve")).to_have_count(0)
+        spoken = ada.page.locator("#announcement")
+        expect(spoken).to_have_text("Purchasing: Place order: Waiting for managers.")
         ada.shoot("waiting")
 
         bob = visit(site, "Bob", f"?{ada.page.url.partition('?')[2]}")
@@ -125,9 +127,10 @@ def test_two_people_and_a_manager_on_two_instances(released, app, visit, agents)
         expect(mia.page.locator("#inbox")).to_contain_text("Ada asked Purchasing")
         mia.shoot("inbox")
         mia.button("Approve").dblclick()
-        expect(mia.page.locator("#outcomes")).to_contain_text("was approved, and has run")
+        expect(mia.page.locator("#outcomes")).to_contain_text("Place order was approved, and has")
         assert released.read("tools/orders") == "Ada 2 Standing desk\n"
         expect(ada.answers).to_have_text("Your desks are ordered.")  # with no reload
+        expect(spoken).to_have_text("Purchasing: Your desks are ordered.")
         expect(ada.turns.first).to_contain_text("Approved and done")
 
         ada.ask("Two more", "needs_approval")
@@ -135,7 +138,9 @@ def test_two_people_and_a_manager_on_two_instances(released, app, visit, agents)
         mia.button("Deny").click()
         mia.page.get_by_label("Reason").fill(MARKUP)
         mia.dialog.get_by_role("button", name="Deny").click()
-        expect(mia.page.locator("#outcomes")).to_contain_text("was not approved")
+        expect(mia.page.locator("#outcomes")).to_contain_text(
+            f"Place order was not approved, and did not run. {MARKUP}"
+        )
         ada.page.reload()
         expect(ada.page.locator(".call").last).to_contain_text("Not approved")
         expect(ada.page.locator(".call").last).to_contain_text(MARKUP)
@@ -285,6 +290,8 @@ def test_a_call_that_needs_the_requesters_token_runs_when_they_continue(office, 
             mia.button("Approve").click()
             expect(mia.page.locator("#outcomes")).to_contain_text("when the person who asked")
             assert api.seen == []
+            ada.page.evaluate("dispatchEvent(new Event('focus'))")
+            expect(ada.page.locator("#announcement")).to_contain_text("Approved, and not yet done")
             ada.page.reload()
             ada.button("Continue").click()
             expect(ada.answers).to_have_text("Placed.")

@@ -1,7 +1,6 @@
 """A playground, and a real Chromium on it. PLAYGROUND_SCREENSHOTS names a folder for pictures."""
 
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +10,13 @@ from subprocess import PIPE
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from foundry_agents.playground import Playground
 from foundry_emulator import Server
-from support.projects import AGENTS, need
+from support.browser import chromium
+from support.projects import AGENTS
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 TOOLS = """
 import asyncio
 import os
@@ -175,10 +169,8 @@ class User:
 
 @pytest.fixture(scope="module")
 def browser():
-    found = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    program = need(found, "chromium on PATH, or CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -233,7 +225,6 @@ def user(browser, site):
         if "Content Security Policy" in message.text:
             problems.append(message.text)
 
-    expect.set_options(timeout=30_000)
     with browser.new_context(viewport={"width": 1180, "height": 800}) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))

@@ -140,11 +140,11 @@ def test_the_page_follows_the_agent_files(shop, user, agents):
     shop.agent("plain", "tols: []")
     shop.agent("newcomer", "description: Just arrived.")
     expect(page.locator(".pick", has_text="newcomer")).to_contain_text("Just arrived.")
-    expect(page.locator("#faults")).to_contain_text("Did you mean 'tools'")
+    expect(page.locator("#errors")).to_contain_text("Did you mean 'tools'")
     user.ask("Kept", "refused")
     expect(page.locator(".turn .error")).to_contain_text("Did you mean 'tools'")
     expect(user.box).to_have_value("Kept")
-    user.shoot("faults")
+    user.shoot("errors")
 
     shop.agent("plain", "tools: []", body="You are a pirate.")
     expect(page.get_by_role("alert")).to_have_count(0)
@@ -159,7 +159,7 @@ def test_a_broken_check_leaves_the_other_suggestions(shop, user, agents):
     shop.write("checks/bad.yaml", "- name: [")
     agents.script("Hi.")
     page = user.open()
-    expect(page.locator("#faults")).to_contain_text("checks/bad.yaml")
+    expect(page.locator("#errors")).to_contain_text("checks/bad.yaml")
     suggestions = page.locator("#suggestions button")
     expect(suggestions).to_have_count(2)
     assert suggestions.last.bounding_box()["height"] < 80

@@ -90,6 +90,7 @@ def test_a_call_that_is_approved_elsewhere_shows_its_outcome(shop, user, site, a
         tab.close()
     expect(page.locator(".answer")).to_have_text("It is refunded.")
     expect(approvals(page)).to_contain_text("Approved. It has run.")
+    expect(page.locator("#announcement")).to_have_text("clerk: completed")
     expect(page.locator(".thread em")).to_have_count(0)
     user.ask("Thanks")
     page.reload()

@@ -38,6 +38,9 @@ def test_the_sample_pipeline_in_dark_and_narrow_windows(samples, user):
     page.keyboard.press("Escape")
     user.button("Agents and conversations").click()
     user.shoot("narrow-menu")
+    page.keyboard.press("Escape")
+    expect(user.button("Agents and conversations")).to_be_focused()
+    page.keyboard.press("Enter")
     page.locator(".pick", has_text="tourist").click()
     expect(user.box).to_be_focused()
 

@@ -1,17 +1,24 @@
 """The playground's server, with no browser: its guards and its history."""
 
 import json
+import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from foundry_agents import Foundry
+from foundry_agents.errors import ProjectError
 from foundry_agents.events import AgentStarted, Retry, TextDelta
 from foundry_agents.playground.history import History
-from foundry_agents.playground.recorder import Recorder
+from foundry_agents.playground.runs import Run
 from foundry_agents.playground.turns import Call as ShownCall
-from foundry_agents.playground.turns import Setup, Step, Turn
+from foundry_agents.playground.turns import Setup, Source, Step, Turn
+from foundry_agents.results import Result
 from foundry_agents.testing import Call
 
 LOCAL_APP = '[tool.foundry.local-apps]\nSHOP_URL = "tools.api:app"\n'
+COMPLETED = Result(target="local", agent="plain", status="completed")
 
 
 def send(site, agent, question="Hello", **more):
@@ -72,9 +79,9 @@ def test_only_cited_documents_and_made_files_can_be_read(shop, site, agents):
     agents.script(Call("file_search", {"query": "returns"}), "Free.[doc1]")
     turn = path_of(finished(site, send(site, "librarian")))
     paths = [
-        "steps/0/sources/0",
-        "steps/0/sources/1",
-        "steps/1/sources/0",
+        "steps/0/citations/0",
+        "steps/0/citations/1",
+        "steps/1/citations/0",
         "attachment?name=../../../../.env",
         "file?name=../../../../.env",
     ]
@@ -129,25 +136,109 @@ def test_a_damaged_history_is_named(shop, site):
     assert "history.db is damaged" in site.request("GET", "api/threads").json()["error"]
 
 
+def test_a_damaged_turn_is_named(shop, site):
+    History(shop.root).save(a_turn(status="completed"))
+    with closing(sqlite3.connect(shop.root / ".foundry/playground/history.db")) as db, db:
+        db.execute("UPDATE turns SET body = '{}'")
+    assert "history.db is damaged" in site.request("GET", "api/threads/t").json()["error"]
+
+
+def test_an_upload_that_is_cut_short_leaves_no_traceback(shop, site, caplog, capfd):
+    head = (
+        f"POST /api/threads/t/decisions HTTP/1.1\r\nHost: 127.0.0.1\r\nX-Token: {site.token}\r\n"
+        "Content-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", site.port)) as connection:
+        connection.sendall(head.encode())
+        assert b"100 Continue" in connection.recv(100)
+    site.stop()
+    site.start()
+    assert "ClientDisconnect" not in caplog.text + capfd.readouterr().err
+
+
+def test_no_argument_can_read_as_another_to_whoever_approves(shop, site, agents):
+    shop.agent("storer", "tools: [{function: 'tools.shop:stock', approval: always}]")
+    agents.script(Call("stock", {"item": "tea\u202e"}))
+    (call,) = finished(site, send(site, "storer"))["steps"][0]["pending"]
+    assert r"tea\u202e" in call["arguments"]
+
+
+def test_half_a_character_in_a_call_does_not_end_its_turn(shop, site, agents):
+    agents.script(Call("stock", r'{"item": "tea \ud83d"}'), "Seven.")
+    assert finished(site, send(site, "clerk"))["status"] == "completed"
+
+
+def test_an_index_entry_with_no_address_is_not_said_to_be_offline_data(shop, site):
+    entry = {"url": "doc_0", "title": "Prices", "content": "Tea is 7."}
+    search = ShownCall(id="c", kind="ai_search", name="ai_search", output=[entry])
+    cited = Source(file="doc_0", url="doc_0", title="Prices")
+    step = Step(agent="plain", calls=[search], citations=[cited])
+    turn = a_turn(status="completed", endpoint="https://account.test/api/projects/a", steps=[step])
+    History(shop.root).save(turn)
+    shown = site.request("GET", f"api/threads/t/turns/{turn.id}/steps/0/citations/0").json()
+    assert "".join(part["text"] for part in shown["parts"]) == "Tea is 7."
+    assert "no web address" in shown["note"]
+
+
 def test_an_edited_local_app_asks_for_a_restart(shop, site):
     shop.write("tools/api.py", "app = None\n")
     shop.write("pyproject.toml", shop.read("pyproject.toml") + LOCAL_APP)
     site.stop()
     site.start()
     shop.edit("tools/shop.py", "7 of", "70 of")
-    assert site.request("GET", "api/state").json()["project"]["faults"] == []
+    assert site.request("GET", "api/state").json()["project"]["errors"] == []
     shop.write("tools/api.py", "app = 'edited'\n")
-    (fault,) = site.request("GET", "api/state").json()["project"]["faults"]
-    assert "SHOP_URL has been edited. Restart" in fault
+    (error,) = site.request("GET", "api/state").json()["project"]["errors"]
+    assert "SHOP_URL has been edited. Restart" in error
 
 
-def test_an_answer_shows_as_far_as_it_has_come():
-    turn = a_turn()
-    recorder = Recorder(turn)
-    recorder.record(AgentStarted(conversation_id="conv_1"))
-    for piece in ("It is ", "sun"):
-        recorder.record(TextDelta(text=piece))
-    recorder.record(Retry(text="Trying again."))
-    assert turn.steps[0].text == "It is sun"
-    recorder.record(TextDelta(text="Rain"))
-    assert turn.steps[0].text == "Rain"
+def start_run(project, work):
+    return Run(a_turn(), History(project.root), Foundry(project.root), work)
+
+
+@pytest.mark.anyio
+async def test_an_answer_shows_as_far_as_it_has_come(shop):
+    shown = []
+
+    async def work(listen):
+        listen(AgentStarted(conversation_id="conv_1"))
+        for piece in ("It is ", "sun"):
+            listen(TextDelta(text=piece))
+        listen(Retry(text="Trying again."))
+        shown.append(run.turn.steps[0].text)
+        listen(TextDelta(text="Rain"))
+        shown.append(run.turn.steps[0].text)
+        return COMPLETED
+
+    run = start_run(shop, work)
+    await run.task
+    assert shown == ["It is sun", "Rain"]
+
+
+@pytest.mark.anyio
+async def test_a_run_that_is_stopped_before_it_starts_ends_as_stopped(shop):
+    run = start_run(shop, work=None)
+    await run.stop()
+    assert (run.turn.status, run.turn.error) == ("stopped", None)
+    assert list(shop.root.glob(".foundry/playground/*.lock")) == []
+
+
+@pytest.mark.anyio
+async def test_a_turn_is_not_said_to_be_unsaved_once_it_is_saved(shop, monkeypatch):
+    errors = []
+
+    def refuse(history, turn):
+        raise ProjectError("The database is locked.")
+
+    async def work(listen):
+        with monkeypatch.context() as patch:
+            patch.setattr(History, "save", refuse)
+            listen(AgentStarted(conversation_id="conv_1"))
+        errors.append(run.turn.error.message)
+        return COMPLETED
+
+    run = start_run(shop, work)
+    await run.task
+    assert errors == ["The database is locked."]
+    saved = History(shop.root).turn(run.turn.id)
+    assert (saved.status, saved.error) == ("completed", None)

@@ -80,7 +80,7 @@ def test_a_closed_dialog_stays_closed_and_a_slow_one_replaces_nothing(shop, user
     page = user.open("librarian")
     user.ask("Returns?")
     held = []
-    page.route("**/sources/*", lambda route: held.append(route))
+    page.route("**/citations/*", lambda route: held.append(route))
     user.button("knowledge/returns.md").click()
     expect(user.dialog).to_contain_text("Opening")
     page.evaluate("dialog.close(); document.querySelector('#header .panel').click()")
@@ -89,7 +89,7 @@ def test_a_closed_dialog_stays_closed_and_a_slow_one_replaces_nothing(shop, user
     user.button("Save as a check").click()
     check = page.get_by_label("The check, as YAML")
     check.fill("Mine")
-    with page.expect_request_finished(lambda request: "/sources/" in request.url):
+    with page.expect_request_finished(lambda request: "/citations/" in request.url):
         held[0].continue_()
     check.press("!")
     expect(check).to_have_value("Mine!")

@@ -4,33 +4,36 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
-from pathlib import Path
-from typing import TypeVar
+from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
+from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Route
 
 from .. import hosting
 from ..errors import RunError
 from ..history import Feedback
 from ..hosting import Message
+from ..json_values import Json
+from ..pages.citations import offline_page
+from ..pages.site import json_response, lines_response, parse
 from ..replies import MAX_QUESTION, MAX_REASON
 from ..run import files
 from ..run.listeners import stop
 from ..session import Foundry
-from . import citations, views
+from ..tools.documents import PLAIN_TEXT
+from . import views
 from .runs import Run, Runs
 from .sign_in import SignIn
 
-Model = TypeVar("Model", bound=BaseModel)
-
 MAX_FORM_BYTES = files.MAX_BYTES + 2_000_000
+MAX_SHOWN_BYTES = 500_000  # of a cited document; a larger one is a download
+NO_DOCUMENT = "The version of this document that the answer used is not available here."
+NO_PAGE = "Offline, this source has no page. The playground shows its text."
 LIMITS = {
     "question": MAX_QUESTION,
     "reason": MAX_REASON,
@@ -81,7 +84,7 @@ class Api:
         )
         # A manager also decides for agents that they are not offered.
         known = await foundry.agents() if inbox else agents
-        return _json(
+        return json_response(
             {
                 "title": foundry.project.slug,
                 "me": {"id": caller.id, "name": caller.name, "groups": caller.groups},
@@ -99,7 +102,7 @@ class Api:
         """A question comes together with its files, so any instance can take it."""
         agent = request.path_params["agent"]
         async with request.form(max_files=files.MAX_FILES, max_fields=1) as form:
-            message = _parse(Message, str(form.get("message")))
+            message = parse(Message, str(form.get("message")))
             if message.question:
                 await self._runs.check_offered(agent, request.user)
             uploads = [file for file in form.getlist("file") if isinstance(file, UploadFile)]
@@ -107,7 +110,7 @@ class Api:
                 run = await self._start_with_files(request, message, uploads)
             else:
                 run = self._runs.start(agent, message, request.user)
-        return StreamingResponse(self._lines(run), media_type="application/x-ndjson")
+        return lines_response(self._progress(run))
 
     async def _start_with_files(
         self, request: Request, message: Message, uploads: list[UploadFile]
@@ -126,10 +129,10 @@ class Api:
         run.task.add_done_callback(lambda _: shutil.rmtree(folder, ignore_errors=True))
         return run
 
-    async def _lines(self, run: Run) -> AsyncIterator[bytes]:
+    async def _progress(self, run: Run) -> AsyncIterator[Json | None]:
         async for has_changed in self._runs.changes(run):
-            yield to_json(views.progress(run)) + b"\n" if has_changed else b"\n"
-        yield to_json(views.progress(run)) + b"\n"
+            yield views.progress(run) if has_changed else None
+        yield views.progress(run)
 
     async def _read(self, request: Request) -> Response:
         id = request.path_params["id"]
@@ -138,24 +141,24 @@ class Api:
             if run.text and transcript.turns and transcript.turns[-1].status == "running":
                 transcript.turns[-1].text = run.text  # the store gets it only at the end
         is_offline = self._foundry.connection.target == "local"
-        return _json(await asyncio.to_thread(views.conversation, transcript, is_offline))
+        return json_response(await asyncio.to_thread(views.conversation, transcript, is_offline))
 
     async def _delete(self, request: Request) -> Response:
         await self._stop(request)
         await hosting.delete_conversation(self._foundry, request.path_params["id"], request.user)
-        return _json({})
+        return json_response({})
 
     async def _stop(self, request: Request) -> Response:
         """The question may be another instance's. The page then tries again."""
         runs = self._runs.questions(request.path_params["id"], request.user)
         await stop([run.task for run in runs])
-        return _json({"stopped": bool(runs)})
+        return json_response({"stopped": bool(runs)})
 
     async def _rate(self, request: Request) -> Response:
         place = request.path_params
-        feedback = _parse(Rating, await request.body()).feedback
+        feedback = parse(Rating, await request.body()).feedback
         await hosting.rate(self._foundry, place["id"], request.user, feedback, place["turn"])
-        return _json({})
+        return json_response({})
 
     async def _download(self, request: Request) -> Response:
         place = request.path_params
@@ -168,23 +171,30 @@ class Api:
         return _file(*made)
 
     async def _citation(self, request: Request) -> Response:
-        cited = await citations.find(self._foundry, request.user, **request.path_params)
-        return _json(await asyncio.to_thread(cited.marked, self._foundry.settings.masker))
+        name, content, answer = await self._cited(request)
+        if PurePosixPath(name).suffix not in PLAIN_TEXT or len(content) > MAX_SHOWN_BYTES:
+            return json_response({"parts": [], "download": name})
+        text = self._foundry.settings.masker.text(content.decode())
+        return json_response(await asyncio.to_thread(views.document, text, answer))
 
     async def _cited_file(self, request: Request) -> Response:
-        cited = await citations.find(self._foundry, request.user, **request.path_params)
-        return _file(cited.name, cited.content)
+        name, content, _ = await self._cited(request)
+        return _file(name, content)
 
-
-def _parse(model: type[Model], text: str | bytes) -> Model:
-    try:
-        return model.model_validate_json(text)
-    except ValidationError:
-        raise HTTPException(400, "This request cannot be read. Reload the page.") from None
-
-
-def _json(body: object) -> Response:
-    return Response(to_json(body), media_type="application/json")
+    async def _cited(self, request: Request) -> tuple[str, bytes, str]:
+        """A cited document's name, its content as it was uploaded, and the answer that cites it."""
+        place = request.path_params
+        turn, document = await hosting.read_citation(self._foundry, caller=request.user, **place)
+        url = turn.citations[place["citation"]].get("url")
+        if url and self._foundry.connection.target == "local":
+            text = await asyncio.to_thread(offline_page, self._foundry, url)
+            if not text:
+                raise HTTPException(404, NO_PAGE)
+            return "page.txt", text.encode(), turn.text
+        if not document:
+            raise HTTPException(404, NO_DOCUMENT)
+        name = PurePosixPath(document.path).stem + document.extension
+        return name, await asyncio.to_thread(document.content), turn.text
 
 
 def _file(name: str, content: bytes) -> Response:

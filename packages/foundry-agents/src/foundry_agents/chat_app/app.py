@@ -8,19 +8,18 @@ from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 
 from ..errors import FoundryError, ProjectError, RunError
 from ..hosting import Reply, hosted_foundry
-from ..pages.site import page_routes, refusal
+from ..pages.site import EXCEPTION_HANDLERS, Guard, page_routes, refusal
 from .ag_ui import AgUi
 from .api import Api
 from .runs import Runs
-from .sign_in import Guard, SignIn
+from .sign_in import SignIn
 
 LOOPBACK = "127.0.0.1"
 MAX_BODY_BYTES = 5_000_000  # an AG-UI client sends the whole conversation each time
@@ -48,10 +47,8 @@ class ChatApp(Starlette):
                 Route("/ag-ui/{agent}", AgUi(self.foundry, self.runs).answer, methods=["POST"]),
                 *page_routes(Path(__file__).parent / "static"),
             ],
-            middleware=[Middleware(Guard, sign_in=self.sign_in)],
-            exception_handlers=dict.fromkeys(
-                [ClientDisconnect, FoundryError, HTTPException], self._refuse
-            ),
+            middleware=[Middleware(Guard, admit=self.sign_in.admit)],
+            exception_handlers={**EXCEPTION_HANDLERS, FoundryError: self._refuse},
             lifespan=self._lifespan,
             max_body_size=MAX_BODY_BYTES,
         )
@@ -64,10 +61,6 @@ class ChatApp(Starlette):
 
     async def _refuse(self, request: Request, error: Exception) -> Response:
         """The person gets fixed words, and the details go to the log."""
-        if isinstance(error, HTTPException):
-            return refusal(error.status_code, error.detail)
-        if isinstance(error, ClientDisconnect):
-            return refusal(400, "The request was cut short.")
         reply = Reply.failure(error.code if isinstance(error, RunError) else "misconfigured")
         if reply.http_status >= 500:
             logger.error("%s", self.foundry.settings.masker.error(str(error)))

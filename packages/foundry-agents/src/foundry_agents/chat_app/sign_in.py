@@ -9,10 +9,9 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 
 from ..environment import environment
-from ..pages.site import refusal, with_headers
 from ..results import Caller
 
 PLATFORM_VARIABLES = ("WEBSITE_SITE_NAME", "WEBSITE_INSTANCE_ID", "WEBSITE_HOSTNAME")
@@ -64,6 +63,18 @@ class SignIn:
         is_on = is_deployed and given.get("WEBSITE_AUTH_ENABLED", "").lower() == "true"
         return cls(is_deployed, is_on, has_tokens=is_on and bool(given.get("CHAT_API_SCOPE")))
 
+    def admit(self, scope: Scope) -> None:
+        """Raise HTTPException, or let a request in with its caller as `request.user`."""
+        # Another server than ours may run this app, and listen on any address.
+        client, _ = scope.get("client") or (None, None)
+        if not self.is_deployed and client not in LOOPBACK_CLIENTS:
+            raise HTTPException(403, "Outside App Service, this app answers only its own machine.")
+        if len(scope["path"]) > MAX_PATH:  # the router would raise on a number of that length
+            raise HTTPException(414, "This address is too long.")
+        headers = Headers(scope=scope)
+        _check_site(scope["path"], headers)
+        scope["user"] = self.caller(headers)
+
     def caller(self, headers: Headers) -> Caller:
         """Raises HTTPException unless the request is from someone."""
         if not self.is_deployed:
@@ -102,31 +113,3 @@ def _check_site(path: str, headers: Headers) -> None:
 
 def _another_site() -> HTTPException:
     return HTTPException(403, "Other sites may not use this app.")
-
-
-class Guard:
-    """Middleware. A request gets past it only with a caller, who is then `request.user`."""
-
-    def __init__(self, app: ASGIApp, sign_in: SignIn) -> None:
-        self._app = app
-        self._sign_in = sign_in
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] != "lifespan":
-            headers = Headers(scope=scope)
-            try:
-                self._check_request(scope)
-                _check_site(scope["path"], headers)
-                scope["user"] = self._sign_in.caller(headers)
-            except HTTPException as error:
-                app = refusal(error.status_code, error.detail)
-        await app(scope, receive, with_headers(send))
-
-    def _check_request(self, scope: Scope) -> None:
-        # Another server than ours may run this app, and listen on any address.
-        client, _ = scope.get("client") or (None, None)
-        if not self._sign_in.is_deployed and client not in LOOPBACK_CLIENTS:
-            raise HTTPException(403, "Outside App Service, this app answers only its own machine.")
-        if len(scope["path"]) > MAX_PATH:  # the router would raise on a number of that length
-            raise HTTPException(414, "This address is too long.")

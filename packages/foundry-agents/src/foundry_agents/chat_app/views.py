@@ -1,21 +1,17 @@
 """Values as the page shows them."""
 
-import json
-import re
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 from pydantic_core import from_json, to_json
 
 from ..history import ApprovalCall, ApprovalRequest, Transcript, Turn
 from ..json_values import Json
-from ..pages.markdown import as_html, is_safe_link
+from ..pages.citations import Part, mark_closest
+from ..pages.views import as_html, as_text, show_citation
 from ..project.agent import AgentListing
 from ..results import PendingCall
 from .runs import Run
-
-# With these, a value could read as something else to the person who approves it.
-REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def agent(listing: AgentListing) -> Json:
@@ -33,14 +29,14 @@ def progress(run: Run) -> Json:
     shown = {"conversation": run.conversation, "status": "running", "html": _html(run.text)}
     if run.reply:
         html = _html(run.reply.text or run.text)
-        return shown | {"status": run.reply.status, "html": html, "error": run.reply.error}
+        return shown | run.reply.model_dump(include={"status", "text", "error"}) | {"html": html}
     if run.task.done():
         return shown | {"status": "stopped"}
     return shown
 
 
 def conversation(transcript: Transcript, is_offline: bool) -> Json:
-    """A conversation. Offline, a cited page is the emulator's, so there is nothing to link to."""
+    """A conversation, with its answers rendered."""
     turns = [_turn(turn, is_offline) for turn in transcript.turns]
     return transcript.model_dump(exclude={"turns"}) | {"turns": turns}
 
@@ -51,12 +47,18 @@ def request(waiting: ApprovalRequest, agents: list[AgentListing]) -> Json:
     return waiting.model_dump() | {"title": title, "calls": [_call(call) for call in waiting.calls]}
 
 
+def document(text: str, answer: str) -> Json:
+    """A cited text, with the line that is most like the answer marked."""
+    parts = mark_closest([Part(text, "passage")], answer)
+    return {"parts": [p if p.kind == "closest" else replace(p, kind="context") for p in parts]}
+
+
 def _turn(turn: Turn, is_offline: bool) -> Json:
-    shown = turn.model_dump()
-    for citation in shown["citations"]:
-        if is_offline or not is_safe_link(citation.get("url", "")):
-            citation["url"] = ""
-    return shown | {"html": _html(turn.text), "calls": [_call(call) for call in turn.calls]}
+    return turn.model_dump() | {
+        "html": _html(turn.text),
+        "citations": [show_citation(citation, is_offline) for citation in turn.citations],
+        "calls": [_call(call) for call in turn.calls],
+    }
 
 
 def _html(text: str) -> str:
@@ -67,12 +69,6 @@ def _html(text: str) -> str:
 
 
 def _call(call: PendingCall | ApprovalCall) -> Json:
-    """Arguments become text here, as JavaScript would round large numbers."""
     arguments = call.arguments if isinstance(call.arguments, dict) else {"value": call.arguments}
-    pairs = [(_as_text(name), _as_text(value)) for name, value in arguments.items()]
+    pairs = [(as_text(name), as_text(value)) for name, value in arguments.items()]
     return vars(call) | {"arguments": pairs}
-
-
-def _as_text(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    return REORDERING.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,9 +1,10 @@
 """What became of the calls that waited. Anyone may decide them anywhere, so the store is asked."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 
 from ..errors import FoundryError, ProjectError, RunError
 from ..history import Turn as StoredTurn
@@ -22,8 +23,9 @@ CALL_STATUSES: dict[str, Status] = {
 class Approvals:
     """Reads the state store. Signing in is slow, so one Foundry serves until a setting changes."""
 
-    def __init__(self, make_foundry: Callable[[], Foundry]) -> None:
-        self._make_foundry = make_foundry
+    def __init__(self, root: Path, local: bool) -> None:
+        self._root = root
+        self._local = local
         self._foundry: Foundry | None = None
         self._settings: object = None
         self._stack = AsyncExitStack()
@@ -40,14 +42,14 @@ class Approvals:
         """A thread's turns with their calls' states now, and with what followed elsewhere."""
         current = [turn.model_copy(deep=True) for turn in turns]
         waited = {turn.conversation: turn for turn in turns if turn.pending and turn.conversation}
-        for id, first in waited.items():
+        for id, asked in waited.items():
             own = [turn for turn in current if turn.conversation == id]
             try:
-                stored = await self._read(id, first.endpoint)
+                stored = await self._read(id, asked.endpoint)
             except FoundryError as error:
-                _mark_unknown(own, str(error))
+                _settle_as_unknown(own, str(error))
                 continue
-            others = [_as_turn(one, number, first) for number, one in _unseen(stored, own)]
+            others = [_as_turn(one, number, asked) for number, one in _unseen(stored, own)]
             for turn in [*own, *others]:
                 _take_states(turn, stored)
             current += others
@@ -67,7 +69,7 @@ class Approvals:
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Foundry]:
         async with self._lock:
-            foundry = self._make_foundry()
+            foundry = Foundry(self._root, local=self._local)
             settings = foundry.settings.values
             if not self._foundry or settings != self._settings:
                 await self.close()
@@ -81,7 +83,7 @@ class Approvals:
 
 
 def _unseen(stored: list[StoredTurn], own: list[Turn]) -> Iterator[tuple[int, StoredTurn]]:
-    """The stored turns after the first wait that began while no playground was at work."""
+    """The stored turns after the first approval, which began while no playground was at work."""
     asked = {call.id for turn in own for call in turn.pending}
     has_waited = False
     for number, one in enumerate(stored):
@@ -134,14 +136,14 @@ def _take_states(turn: Turn, stored: list[StoredTurn]) -> None:
                 call.status = CALL_STATUSES.get(calls[call.id].state, "stopped")
     states = {call.state for call in turn.pending}
     if None in states:
-        _mark_unknown([turn], "The state store has no record of these calls.")
+        _settle_as_unknown([turn], "The state store has no record of these calls.")
     elif states == {"denied"}:
         _settle(turn, "denied")
     elif states and "waiting" not in states:
         _settle(turn, "approved")
 
 
-def _mark_unknown(turns: list[Turn], reason: str) -> None:
+def _settle_as_unknown(turns: list[Turn], reason: str) -> None:
     for turn in turns:
         if turn.pending:
             _settle(turn, "unknown")

@@ -1,11 +1,12 @@
-"""What a person can do with conversations: list, read, ask, decide and delete."""
+"""What a person can do with conversations: list, read, ask, decide, watch, stop and delete."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, StrictBool, StringConstraints
+from pydantic import BaseModel, StrictBool
 
 from ..errors import ProjectError, RunError
 from ..events import Listener
@@ -17,10 +18,10 @@ from ..run.files import save
 from ..session import Foundry
 from .approvals import Approvals
 from .history import History, Thread
-from .runs import Runs
-from .turns import Setup, Step, Turn, joined, last_questions, new_id
+from .runs import Run, Work
+from .turns import Setup, Step, Trimmed, Turn, joined, last_questions, new_id
 
-Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
+FRAME_SECONDS = 0.05
 
 
 class Question(BaseModel):
@@ -46,21 +47,21 @@ class Decision(BaseModel):
 class Conversations:
     """Each run reads the project's files, code and settings anew."""
 
-    def __init__(self, root: Path, local: bool) -> None:
+    def __init__(self, root: Path, local: bool, history: History) -> None:
         self._root = root
         self._local = local
-        self._approvals = Approvals(lambda: Foundry(root, local=local))
-        self.history = History(root)
-        self.runs = Runs(self.history)
+        self._history = history
+        self._approvals = Approvals(root, local)
+        self._runs: dict[str, Run] = {}  # this process's, by the id of their turn
 
     async def threads(self) -> list[Thread]:
         """Every thread, the latest first."""
-        unfinished = self.history.unfinished()
+        unfinished = self._history.unfinished()
         running = {turn.thread for turn in unfinished if turn.status == "running"}
         waited = [turn for turn in unfinished if turn.pending]
         conversations = await self._approvals.waiting() if waited else set()
         waiting = {turn.thread for turn in waited if turn.conversation in conversations}
-        threads = self.history.threads()
+        threads = self._history.threads()
         for thread in threads:
             if thread.id in running:
                 thread.status = "running"
@@ -70,7 +71,9 @@ class Conversations:
 
     async def read(self, thread: str) -> list[Turn]:
         """A thread's turns, as they stand now."""
-        turns = [self.runs.latest(turn) for turn in self.history.turns(thread)]
+        turns = self._history.turns(thread)
+        # A running turn may have more words than the history has yet.
+        turns = [self._runs[turn.id].turn if turn.id in self._runs else turn for turn in turns]
         return await self._approvals.brought_up_to_date(turns)
 
     def ask(self, asked: Question, files: Sequence[tuple[str, bytes]]) -> Turn:
@@ -93,28 +96,27 @@ class Conversations:
         elif earlier:
             turn.starts_afresh = True
             earlier = []
-        folder = self.history.attachments_folder(turn)
+        folder = self._history.attachments_folder(turn)
         turn.attachments = [save(folder, name, content).name for name, content in files]
 
         # A question that was stopped before it reached Foundry goes along with this one.
         unsent = list(takewhile(lambda one: not one.has_begun, reversed(earlier)))[::-1]
         question = joined([*(one.question for one in unsent), asked.question])
-        attach = [path for one in [*unsent, turn] for path in self.history.attachments(one)]
+        attach = [path for one in [*unsent, turn] for path in self._history.attachments(one)]
 
         async def work(listener: Listener) -> Outcome:
             options: dict[str, Any] = {
                 "conversation": turn.conversation,
                 "caller": setup.as_caller(asked.token),
                 "attach": attach,
-                "save": self.history.made_folder(turn),
+                "save": self._history.made_folder(turn),
                 "on_event": listener,
             }
             if len(setup.agents) > 1:
                 return await foundry.pipeline(question, setup.agents, **options)
             return await foundry.ask(setup.agents[0], question, **options)
 
-        self.runs.start(turn, foundry, work)
-        return turn
+        return self._start(turn, foundry, work)
 
     async def decide(self, thread: str, decision: Decision) -> Turn:
         """Start to carry out a decision. The runtime alone says whether it counts."""
@@ -149,17 +151,42 @@ class Conversations:
                 caller=caller,
                 reason=decision.reason or None,
                 whole_result=True,
-                save=self.history.made_folder(turn),
+                save=self._history.made_folder(turn),
                 on_event=listener,
             )
 
-        self.runs.start(turn, foundry, work)
-        return turn
+        return self._start(turn, foundry, work)
+
+    async def watch(self, turn: Turn) -> AsyncIterator[Turn]:
+        """The turn each time that it has changed, and last as it ended, whoever runs it."""
+        run = self._runs.get(turn.id)
+        seen = None
+        while True:
+            latest = run.turn if run else self._history.turn(turn.id)
+            if latest != seen:
+                seen = latest.model_copy(deep=True)
+                yield seen
+                if seen.status != "running":
+                    return
+            await asyncio.sleep(FRAME_SECONDS)
+
+    async def stop(self, turn: Turn) -> None:
+        """Stop a turn, if it runs and is a question."""
+        if turn.id in self._runs:
+            await self._runs[turn.id].stop()
+        elif turn.status == "running":
+            raise ProjectError("Another playground runs this. Stop it there.")
+
+    async def finish_runs(self) -> None:
+        """Stop every question, and let every decision come to its end."""
+        runs = list(self._runs.values())
+        await asyncio.gather(*(run.stop() for run in runs))
+        await asyncio.gather(*(run.task for run in runs), return_exceptions=True)
 
     async def delete(self, thread: str) -> None:
         """Delete a thread, and those of its conversations that are on today's target."""
-        for turn in self.history.turns(thread):
-            await self.runs.stop(turn.id)
+        for turn in self._history.turns(thread):
+            await self.stop(turn)
         async with self.foundry() as foundry:
             endpoint = foundry.settings.endpoint()
             turns = [turn for turn in self._idle_turns(thread) if turn.endpoint == endpoint]
@@ -169,7 +196,7 @@ class Conversations:
                 except RunError as error:
                     if error.code != "not_found":
                         raise
-        self.history.delete(thread)
+        self._history.delete(thread)
 
     async def close(self) -> None:
         """Let go of the state store, as the server ends."""
@@ -181,9 +208,14 @@ class Conversations:
         forget_releases()  # the user may just have applied or rolled back in a terminal
         return Foundry(self._root, local=self._local, released=released, passages=True)
 
+    def _start(self, turn: Turn, foundry: Foundry, work: Work) -> Turn:
+        run = self._runs[turn.id] = Run(turn, self._history, foundry, work)
+        run.task.add_done_callback(lambda _: self._runs.pop(turn.id))
+        return turn
+
     def _idle_turns(self, thread: str) -> list[Turn]:
         """Refuses a second run in one thread, as another tab or playground may ask for."""
-        turns = self.history.turns(thread)
+        turns = self._history.turns(thread)
         if any(turn.status == "running" for turn in turns):
             raise ProjectError("This conversation is busy. Wait for its answer, or stop it.")
         return turns

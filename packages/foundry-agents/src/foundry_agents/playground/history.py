@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from ..errors import ProjectError
 from .turns import Turn
@@ -56,9 +57,9 @@ class History:
 
     @contextmanager
     def running(self, turn: Turn) -> Iterator[None]:
-        """Tell other playgrounds that the turn's process is alive. A kill releases the lock too."""
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        """Save the turn, and show other playgrounds that its process lives. A kill ends it too."""
         with self._lock(turn.id):
+            self.save(turn)
             yield
 
     def last_change(self) -> str:
@@ -73,7 +74,7 @@ class History:
         ]
 
     def unfinished(self) -> list[Turn]:
-        """The turns that run, and those that ended in a wait."""
+        """The turns that run, and those that ended with calls to approve."""
         return self._read("status IN ('running', 'needs_approval')")
 
     def turns(self, thread: str) -> list[Turn]:
@@ -103,6 +104,10 @@ class History:
         """Where the files that the agents made are. Foundry itself soon drops them."""
         return self._folder / turn.id / "made"
 
+    def made_files(self, turn: Turn) -> list[Path]:
+        """The files in `made_folder`."""
+        return [self.made_folder(turn) / name for step in turn.steps for name in step.files]
+
     def _read(self, condition: str, *parameters: str) -> list[Turn]:
         for (id,) in self._execute("SELECT id FROM turns WHERE status = 'running'"):
             self._stop_if_abandoned(id)
@@ -116,6 +121,7 @@ class History:
 
     @contextmanager
     def _lock(self, id: str) -> Iterator[None]:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = self._folder / f"{id}.lock"
         with FileLock(file, blocking=False):
             yield
@@ -124,7 +130,10 @@ class History:
 
     def _select(self, condition: str, *parameters: str) -> list[Turn]:
         query = f"SELECT body FROM turns WHERE {condition} ORDER BY created"
-        return [Turn.model_validate_json(body) for (body,) in self._execute(query, *parameters)]
+        try:
+            return [Turn.model_validate_json(body) for (body,) in self._execute(query, *parameters)]
+        except ValidationError:
+            raise self._damaged("a turn cannot be read") from None
 
     def _write(self, turn: Turn) -> None:
         self._execute(
@@ -148,8 +157,11 @@ class History:
         except sqlite3.OperationalError as error:
             raise ProjectError(f"{self._file} cannot be used: {error}.") from None
         except sqlite3.DatabaseError as error:
-            advice = "Move it away to start an empty history."
-            raise ProjectError(f"{self._file} is damaged: {error}. {advice}") from None
+            raise self._damaged(str(error)) from None
+
+    def _damaged(self, cause: str) -> ProjectError:
+        advice = "Move it away to start an empty history."
+        return ProjectError(f"{self._file} is damaged: {cause}. {advice}")
 
 
 def _found(turns: list[Turn]) -> list[Turn]:

@@ -67,7 +67,7 @@ class Overview:
             "model": model,
             "agents": agents,
             "suggestions": [self._suggestion(c) for c in cases if set(c.agents) <= set(names)],
-            "faults": [self._masker.error(message) for message in dict.fromkeys(errors)],
+            "errors": [self._masker.error(message) for message in dict.fromkeys(errors)],
         }
 
     def _agent(self, name: str, errors: Problems) -> Json:

@@ -27,6 +27,7 @@ Status = Literal[
     "refused",  # an error in the project or the question, found before anything ran
     "unknown",
 ]
+Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
 def new_id() -> str:
@@ -38,7 +39,7 @@ class Setup(BaseModel):
     """How a question is run. Turns share a conversation only while this stays the same."""
 
     agents: list[str] = Field(min_length=1)
-    caller: Annotated[str, StringConstraints(strip_whitespace=True)] = ""
+    caller: Trimmed = ""
     groups: list[str] = []
     released: bool = False
 
@@ -70,6 +71,11 @@ class Call(BaseModel):
     raised_at: str = ""
     started: float = 0  # seconds into the turn
     seconds: float = 0
+
+    @property
+    def passages(self) -> list[Json]:
+        """What a file search found, each with `file`, `text` and `score`."""
+        return self.output if self.kind == "file_search" and isinstance(self.output, list) else []
 
 
 class Approval(BaseModel):
@@ -136,7 +142,7 @@ class Turn(BaseModel):
     updated: float = 0
     question: str = ""  # empty for a decision
     decides: list[str] = []  # for a decision, the ids of its calls
-    decisions: list[bool] = []  # only 0.2.0 wrote these, as its turns went on after a decision
+    decisions: list[bool] = []  # only in 0.2.0's turns, which went on after a decision
     setup: Setup
     attachments: list[str] = []
     endpoint: str = ""

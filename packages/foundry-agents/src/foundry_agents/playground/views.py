@@ -1,10 +1,10 @@
-"""A turn as the page shows it. Values become text here, as JavaScript would round large numbers."""
+"""A turn as the page shows it."""
 
 import json
 from typing import Any
 
 from ..json_values import Json
-from ..pages.markdown import as_html, is_safe_link
+from ..pages.views import as_html, as_text, show_citation
 from .turns import Call, Step, Turn
 
 MAX_OUTPUT_CHARACTERS = 50_000
@@ -20,21 +20,11 @@ def show_turn(turn: Turn) -> Json:
     return shown | {"steps": [_show_step(step, turn.is_offline) for step in steps]}
 
 
-def passages_of(call: Call) -> list[Json]:
-    """What a file search found, each with `file`, `text` and `score`."""
-    if call.kind == "file_search" and isinstance(call.output, list):
-        return call.output
-    return []
-
-
-def _show_step(step: Step, offline: bool) -> Json:
-    shown = step.model_dump(exclude={"calls", "pending", "output"})
-    for citation in shown["citations"]:
-        if offline or not is_safe_link(citation["url"]):  # it then opens the quoted text
-            citation["url"] = ""
-    return shown | {
+def _show_step(step: Step, is_offline: bool) -> Json:
+    return step.model_dump(exclude={"calls"}) | {
         "html": as_html(step.text),
         "output": _as_text(step.output),
+        "citations": [show_citation(one.model_dump(), is_offline) for one in step.citations],
         "calls": [_show_call(call) for call in step.calls],
         "pending": [
             call.model_dump() | {"arguments": _as_text(call.arguments)} for call in step.pending
@@ -45,7 +35,7 @@ def _show_step(step: Step, offline: bool) -> Json:
 def _show_call(call: Call) -> Json:
     shown = call.model_dump(exclude={"arguments", "output"})
     shown["summary"] = _summary(call.arguments)[:MAX_SUMMARY_CHARACTERS]
-    shown["passages"] = passages_of(call)
+    shown["passages"] = call.passages
     if call.kind == "code_interpreter" and isinstance(call.arguments, dict):
         shown["code"] = _as_text(call.arguments.get("code"))
         shown["summary"] = shown["code"].partition("\n")[0][:MAX_SUMMARY_CHARACTERS]
@@ -67,11 +57,7 @@ def _summary(arguments: Any) -> str:
 
 
 def _as_text(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    return "" if value is None else as_text(value)
 
 
 def _shortened(text: str) -> str:

@@ -3,8 +3,22 @@
 import { h, iconButton } from "./dom.js";
 import { change, state } from "./state.js";
 
-/** The server is out of reach. A banner says so, so callers need not. */
-export class Outage extends Error {}
+class Outage extends Error {}
+
+/** The error to throw when the server is out of reach. A banner says so, so callers need not. */
+export function outage(cause) {
+  change({ outage: cause });
+  return new Outage("The server cannot be reached.");
+}
+
+export const isOutage = (error) => error instanceof Outage;
+
+export function showProblem(error) {
+  if (!isOutage(error)) change({ problem: error.message });
+}
+
+/** The second click of a double click could land on the next request, which nobody has read. */
+export const onSingleClick = (action) => (event) => event.detail < 2 && action(event);
 
 /** The values of a response that has one JSON value a line. Empty lines only keep it open. */
 export async function* lines(response) {
@@ -25,7 +39,7 @@ export async function attempt(action) {
   try {
     await action();
   } catch (error) {
-    if (!(error instanceof Outage)) change({ problem: error.message });
+    showProblem(error);
   }
 }
 

@@ -1,6 +1,7 @@
 // The page's one dialog. The element knows whether it is open, and nothing else keeps a copy.
 
-import { byId, h, iconButton, render } from "./dom.js";
+import { attempt } from "./actions.js";
+import { button, byId, h, iconButton, render } from "./dom.js";
 import { onChange } from "./state.js";
 
 let view = null;
@@ -40,6 +41,21 @@ export async function openWhenLoaded(title, load, show) {
   } catch ({ message }) {
     if (isShowing(waiting)) openDialog(() => dialogFrame(title, h("p.error", {}, message)));
   }
+}
+
+/** Ask before a conversation is deleted. `fate` ends the sentence that begins with its title. */
+export function confirmDeletion(title, fate, remove) {
+  const onclick = () => {
+    closeDialog();
+    attempt(remove);
+  };
+  openDialog(() =>
+    dialogFrame(
+      "Delete this conversation?",
+      h("p", {}, "“", h("bdi", {}, title), `” ${fate}`),
+      h("footer", {}, button(".danger", { onclick }, "Delete")),
+    ),
+  );
 }
 
 onChange(() => isDialogOpen() && render(byId("dialog"), view()));

@@ -5,6 +5,7 @@ export const state = {
   outage: null, // why the server cannot be used
   problem: "", // why the last action was refused
   pendingRequests: 0, // questions and decisions that the server has yet to accept
+  menuOpen: false,
   question: "",
   attachments: [], // File objects, which go to the server with the question
 };

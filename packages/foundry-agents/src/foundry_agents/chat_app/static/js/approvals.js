@@ -1,13 +1,12 @@
 // Calls that need approval: in a conversation, in a decider's inbox, and among one's own requests.
 
-import { attempt } from "../shared/actions.js";
-import { answerView } from "../shared/answer.js";
+import { attempt, onSingleClick } from "../shared/actions.js";
 import { closeDialog, dialogFrame, openDialog } from "../shared/dialog.js";
 import { button, h } from "../shared/dom.js";
 import { decideRequest } from "./messages.js";
 import { openConversation } from "./navigation.js";
 import { state } from "./state.js";
-import { moment, readable } from "./words.js";
+import { moment, readable, withReadableNames } from "./words.js";
 
 // The words for each state of a call, and the status whose colour it takes.
 const STATES = {
@@ -19,12 +18,13 @@ const STATES = {
   denied: ["Not approved", "denied"],
 };
 
-/** The second click of a double click could land on the next request, which nobody has read. */
-export const onSingleClick = (action) => (event) => event.detail < 2 && action();
+const stateOf = (call) =>
+  STATES[call.state] ?? [`Waiting for ${call.by ?? "you"}`, "needs_approval"];
+
+export const callWords = (call) => `${readable(call.name)}: ${stateOf(call)[0]}.`;
 
 export function callView(call) {
-  const waiting = [`Waiting for ${call.by ?? "you"}`, "needs_approval"];
-  const [words, status] = STATES[call.state] ?? waiting;
+  const [words, status] = stateOf(call);
   const argument = ([name, value]) => [h("dt", {}, name), h("dd", { dir: "auto" }, value)];
   return h(
     "div.call",
@@ -95,12 +95,12 @@ function ownItem(waiting) {
   return requestView(waiting, "You", choice("", "Open the conversation", open));
 }
 
-function outcomeView({ waiting, html, error }) {
+function outcomeView({ waiting, text, error }) {
   return h(
     "li.outcome",
     {},
     h("small", {}, "The request from ", requester(waiting)),
-    error ? h("p.error", {}, error.message) : answerView(html),
+    h(error ? "p.error" : "p", {}, withReadableNames(error?.message ?? text, waiting.calls)),
   );
 }
 

@@ -1,18 +1,17 @@
 // Draws the page, and keeps it up with what happens in other tabs and to other people.
 
-import { Outage, problemView } from "../shared/actions.js";
+import { problemView, showProblem } from "../shared/actions.js";
 import { composerView, fitQuestionBox, startComposer } from "../shared/composer.js";
-import { isDialogOpen } from "../shared/dialog.js";
 import { button, byId, h, iconButton, render } from "../shared/dom.js";
 import { keepDraft } from "../shared/draft.js";
-import { keepingEnd } from "../shared/scrolling.js";
+import { closeMenuOnEscape, keepingEnd, openMenu } from "../shared/frame.js";
 import { onChange } from "../shared/state.js";
 import { approvalsView } from "./approvals.js";
 import { composer } from "./messages.js";
 import { followAddress, refreshConversation, refreshLists } from "./navigation.js";
-import { closeMenu, openMenu, sidebarView } from "./sidebar.js";
+import { sidebarView } from "./sidebar.js";
 import { change, state, titleOf } from "./state.js";
-import { conversationView } from "./turns.js";
+import { announcement, conversationView } from "./turns.js";
 
 const TICK_MILLISECONDS = 1500; // between looks while an answer or the server is awaited
 const IDLE_MILLISECONDS = 15000;
@@ -50,6 +49,7 @@ function draw() {
   render(byId("header"), headerView(title));
   render(byId("composer"), composerView(`Ask ${titleOf(state.agent)}`));
   render(byId("log"), isChat ? conversationView() : approvalsView());
+  render(byId("announcement"), announcement());
   fitQuestionBox();
 }
 
@@ -71,15 +71,9 @@ async function tick() {
     if (isDue || !lookedAt || state.outage === "connection") await look();
     else if (state.conversation?.is_running) await refreshConversation();
   } catch (error) {
-    if (!(error instanceof Outage)) change({ problem: error.message });
+    showProblem(error);
   }
   setTimeout(tick, TICK_MILLISECONDS);
-}
-
-function closeMenuOnEscape(event) {
-  if (event.key !== "Escape" || !state.menuOpen || isDialogOpen()) return;
-  event.preventDefault();
-  closeMenu();
 }
 
 onChange(() => (state.conversation || state.live ? keepingEnd(draw) : draw()));

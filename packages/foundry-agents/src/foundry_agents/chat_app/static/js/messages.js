@@ -1,12 +1,12 @@
 // Ask, decide, stop and rate. A run belongs to the server, so it outlives this page's connection.
 
-import { Outage, attempt, attemptAlone, lines } from "../shared/actions.js";
+import { attempt, attemptAlone, isOutage, lines } from "../shared/actions.js";
 import { clearComposer, fillComposer, focusQuestion } from "../shared/composer.js";
-import { byId } from "../shared/dom.js";
-import { showEnd } from "../shared/scrolling.js";
-import { pathOf, refreshConversation, refreshLists, restFocus, setAddress } from "./navigation.js";
+import { setAddress, showEnd } from "../shared/frame.js";
+import { pathOf, refreshConversation, refreshLists, restFocus } from "./navigation.js";
 import { get, request, sendMessage } from "./server.js";
-import { change, findAgent, isBusy, isRunning, state, titleOf } from "./state.js";
+import { change, findAgent, isBusy, isRunning, state } from "./state.js";
+import { withReadableNames } from "./words.js";
 
 const STOP_ATTEMPTS = 10; // each may reach another instance than the one that is answering
 const MAY_HAVE_ARRIVED = "The connection was lost. Look in your history before you ask again.";
@@ -85,7 +85,7 @@ export function decide(agent, calls, approve) {
   attempt(async () => {
     const { last, turns } = await follow(agent, message);
     const isShown = turns?.at(-1)?.error?.code === last.error?.code;
-    if (last.error && !isShown) throw new Error(last.error.message);
+    if (last.error && !isShown) throw new Error(withReadableNames(last.error.message, calls));
   });
 }
 
@@ -152,13 +152,7 @@ async function settle(live, last) {
   }
   if (live.hasLeft) return null;
   change({ conversation, live: null });
-  announce(conversation.turns.at(-1));
   return conversation.turns;
-}
-
-function announce(turn) {
-  const words = turn?.status === "needs_approval" ? "This needs approval." : turn?.text;
-  if (words) byId("announcement").textContent = `${titleOf(turn.agent)}: ${words}`;
 }
 
 async function stop() {
@@ -181,7 +175,7 @@ export function decideRequest(waiting, approve, reason) {
     try {
       for await (last of lines(await sendMessage(waiting.agent, message)));
     } catch (error) {
-      if (error.status || error instanceof Outage) throw error;
+      if (error.status || isOutage(error)) throw error;
     }
     if (["running", "stopped", undefined].includes(last.status)) {
       last = { error: { message: "The connection was lost. If this is still listed, try again." } };

@@ -1,11 +1,11 @@
-// What is open. The address holds it, so reloading and going back both work.
-// The page keeps no record of its own: a conversation is always as the server last gave it.
+// What is open. The page keeps no record of its own:
+// a conversation is always as the server last gave it.
 
 import { attempt } from "../shared/actions.js";
 import { focusQuestion } from "../shared/composer.js";
 import { isDialogOpen } from "../shared/dialog.js";
 import { byId } from "../shared/dom.js";
-import { showEnd } from "../shared/scrolling.js";
+import { setAddress, showEnd } from "../shared/frame.js";
 import { get, request } from "./server.js";
 import { change, state } from "./state.js";
 
@@ -13,12 +13,6 @@ let latestOpening = 0; // a slow answer must not replace what was opened after i
 let latestReading = 0;
 
 export const pathOf = (id) => `conversations/${encodeURIComponent(id)}`;
-
-export function setAddress(parameters, method = "pushState") {
-  const address = new URL(location);
-  address.search = new URLSearchParams(parameters);
-  if (address.href !== location.href) history[method](null, "", address);
-}
 
 function show(changes) {
   latestOpening += 1;

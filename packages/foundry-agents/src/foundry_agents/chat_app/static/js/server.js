@@ -1,16 +1,11 @@
 // Requests to the app's server.
 
-import { Outage } from "../shared/actions.js";
+import { outage } from "../shared/actions.js";
 import { change, state } from "./state.js";
 
 const TOKEN_MILLISECONDS = 5 * 60 * 1000;
 
 let tokenRenewedAt = 0;
-
-function outage(cause) {
-  change({ outage: cause });
-  return new Outage("The server cannot be reached.");
-}
 
 /** The pretend person is this tab's own. A deployed app ignores these headers. */
 function pretendHeaders() {

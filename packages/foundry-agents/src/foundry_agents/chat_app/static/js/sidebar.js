@@ -1,35 +1,23 @@
 // The person's conversations, the way to their approvals, and who they are.
 
 import { attempt } from "../shared/actions.js";
-import { closeDialog, dialogFrame, openDialog } from "../shared/dialog.js";
+import { confirmDeletion, dialogFrame, openDialog } from "../shared/dialog.js";
 import { button, byId, h, iconButton } from "../shared/dom.js";
+import { closeMenu } from "../shared/frame.js";
 import {
   deleteConversation,
   openApprovals,
   openConversation,
   startConversation,
 } from "./navigation.js";
-import { change, state, titleOf } from "./state.js";
+import { state, titleOf } from "./state.js";
 import { initial, period } from "./words.js";
 
-function confirmDeletion({ id, title }) {
-  const remove = () => {
-    closeDialog();
-    attempt(() => deleteConversation(id));
-  };
-  openDialog(() =>
-    dialogFrame(
-      "Delete this conversation?",
-      h("p", {}, "“", h("bdi", {}, title), "” will be deleted, with its requests."),
-      h("footer", {}, button(".danger", { onclick: remove }, "Delete")),
-    ),
-  );
-}
-
-function conversationRow(conversation) {
-  const { id, title, agent } = conversation;
+function conversationRow({ id, title, agent }) {
   const isWaiting = state.app.requests.some((waiting) => waiting.conversation === id);
   const onclick = () => attempt(() => openConversation(id));
+  const remove = () =>
+    confirmDeletion(title, "will be deleted, with its requests.", () => deleteConversation(id));
   return h(
     "li",
     { key: id },
@@ -39,7 +27,7 @@ function conversationRow(conversation) {
       h("span", { dir: "auto" }, title || "Untitled"),
       h("small", {}, titleOf(agent), isWaiting && h("em", {}, " · needs approval")),
     ),
-    iconButton("bin", `Delete “${title}”`, { onclick: () => confirmDeletion(conversation) }),
+    iconButton("bin", `Delete “${title}”`, { onclick: remove }),
   );
 }
 
@@ -109,14 +97,4 @@ export function sidebarView() {
     h("div.history", {}, historyView()),
     personView(),
   ];
-}
-
-export function openMenu() {
-  change({ menuOpen: true });
-  byId("new").focus();
-}
-
-export function closeMenu() {
-  change({ menuOpen: false });
-  byId("menu").focus();
 }

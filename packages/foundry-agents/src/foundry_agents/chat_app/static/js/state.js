@@ -11,7 +11,6 @@ Object.assign(state, {
   conversation: null, // the open one, as the store has it; null until its first question
   live: null, // the answer that this page is receiving for it
   outcomes: [], // what became of the decisions that were made under Approvals
-  menuOpen: false,
 });
 
 export const findAgent = (name) => state.app?.agents.find((agent) => agent.name === name);

@@ -1,9 +1,9 @@
 // The open conversation, or the choice of an agent for a new one.
 
-import { attempt } from "../shared/actions.js";
+import { attempt, onSingleClick } from "../shared/actions.js";
 import { answerView, citationView, fileView, pictureView } from "../shared/answer.js";
 import { button, h, iconButton } from "../shared/dom.js";
-import { callView, onSingleClick } from "./approvals.js";
+import { callView, callWords } from "./approvals.js";
 import { decide, offerAgain, rate } from "./messages.js";
 import { pathOf, startConversation } from "./navigation.js";
 import { get, request } from "./server.js";
@@ -122,6 +122,14 @@ function welcomeView() {
     h("p", {}, agents.length === 1 ? "What would you like to know?" : advice),
     h("div.agents", { role: "group", ariaLabel: "Agents" }, agents.map(agentCard)),
   );
+}
+
+/** What a screen reader says whenever it changes: how the conversation's last turn stands. */
+export function announcement() {
+  const turn = state.conversation?.turns.at(-1);
+  if (state.live || !turn || turn.status === "running") return "";
+  const words = [turn.text, UNFINISHED_WORDS[turn.status], ...turn.calls.map(callWords)];
+  return words.some(Boolean) && [`${titleOf(turn.agent)}:`, ...words].filter(Boolean).join(" ");
 }
 
 export function conversationView() {

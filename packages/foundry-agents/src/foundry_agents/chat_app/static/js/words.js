@@ -9,6 +9,14 @@ export function readable(name) {
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
+/** The server says what became of calls in sentences such as "place_order was approved". */
+export function withReadableNames(account, calls) {
+  const names = new Set(calls.map((call) => call.name));
+  return account.replaceAll(/\S+(?= was | waits )/g, (word) =>
+    names.has(word) ? readable(word) : word,
+  );
+}
+
 export function moment(time) {
   return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 }

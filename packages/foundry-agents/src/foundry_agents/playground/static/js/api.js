@@ -1,12 +1,7 @@
 // Requests to the playground's server.
 
-import { Outage } from "../shared/actions.js";
+import { outage } from "../shared/actions.js";
 import { change, state } from "./state.js";
-
-function outage(cause) {
-  change({ outage: cause });
-  return new Outage("The playground's server cannot be reached.");
-}
 
 /** Send a request with the token that ends the page's address. Throws what the server refuses. */
 export async function request(path, options = {}) {

@@ -1,11 +1,10 @@
 // Draws the page, and keeps it up with the project's files.
 
-import { Outage } from "../shared/actions.js";
+import { showProblem } from "../shared/actions.js";
 import { composerView, fitQuestionBox, focusQuestion, startComposer } from "../shared/composer.js";
-import { isDialogOpen } from "../shared/dialog.js";
 import { byId, render } from "../shared/dom.js";
 import { keepDraft } from "../shared/draft.js";
-import { keepingEnd } from "../shared/scrolling.js";
+import { closeMenuOnEscape, keepingEnd } from "../shared/frame.js";
 import { onChange } from "../shared/state.js";
 import { get } from "./api.js";
 import { catchUp, composer } from "./runs.js";
@@ -18,6 +17,7 @@ import { setupView } from "./views/setup.js";
 import { sidebarView } from "./views/sidebar.js";
 import { turnView } from "./views/turn.js";
 import { welcomeView } from "./views/welcome.js";
+import { statusWords } from "./words.js";
 
 const POLL_MILLISECONDS = 1500;
 const OPEN_STATUSES = ["running", "needs_approval", "decided", "unknown"];
@@ -36,7 +36,14 @@ function draw() {
   render(byId("log"), state.turns.length ? state.turns.map(turnView) : welcomeView());
   render(byId("composer"), composerView());
   render(byId("details"), state.detailsOpen && detailsView());
+  render(byId("announcement"), announcement());
   fitQuestionBox();
+}
+
+/** What a screen reader says whenever it changes. */
+function announcement() {
+  const turn = state.turns.at(-1);
+  return turn && `${turn.setup.agents.at(-1)}: ${statusWords(turn.status)}`;
 }
 
 /** Calls may be decided anywhere, and then only the state store changes. */
@@ -57,19 +64,13 @@ async function refresh() {
     if (!state.setup.agents.length && found.project.agents.length > 0) await followAddress();
   } catch (error) {
     lastChange = null;
-    if (!(error instanceof Outage)) change({ problem: error.message });
+    showProblem(error);
   }
 }
 
 async function poll() {
   if (!document.hidden || !state.project) await refresh();
   setTimeout(poll, POLL_MILLISECONDS);
-}
-
-function closeMenuOnEscape(event) {
-  if (event.key !== "Escape" || !state.menuOpen || isDialogOpen()) return;
-  event.preventDefault();
-  change({ menuOpen: false });
 }
 
 onChange(() => keepingEnd(draw));

@@ -1,12 +1,10 @@
 // Ask, decide and stop. A run belongs to the server, so it goes on when the page looks elsewhere.
 
 import { attempt, attemptAlone, lines } from "../shared/actions.js";
-import { clearComposer, fillComposer } from "../shared/composer.js";
-import { byId } from "../shared/dom.js";
-import { showEnd } from "../shared/scrolling.js";
+import { clearComposer, fillComposer, focusQuestion } from "../shared/composer.js";
+import { setAddress, showEnd } from "../shared/frame.js";
 import { get, post, request, turnPath } from "./api.js";
 import { change, isBusy, isSame, lastQuestion, runningTurn, state } from "./state.js";
-import { statusWords } from "./words.js";
 
 let watching = null;
 let lastSent = null;
@@ -69,7 +67,7 @@ export function ask(question, files) {
     clearComposer(question, attachments);
     if (!thread && state.turns === shown) {
       change({ thread: turn.thread });
-      history.replaceState(null, "", `?conversation=${turn.thread}${location.hash}`);
+      setAddress({ conversation: turn.thread }, "replaceState");
     }
     showStarted(turn);
   });
@@ -78,7 +76,7 @@ export function ask(question, files) {
 /** Approve or deny calls. The token goes along only if it is that of the turn's caller. */
 export function decide(turn, decision) {
   if (isBusy()) return;
-  byId("question").focus();
+  focusQuestion();
   const token = turn.setup.caller === state.setup.caller.trim() ? state.token : "";
   return attemptAlone(async () => {
     showStarted(await post(`threads/${turn.thread}/decisions`, { ...decision, token }));
@@ -93,10 +91,10 @@ function showStarted(turn) {
   watchRunningTurn();
 }
 
-export function stop() {
+function stop() {
   const turn = runningTurn();
   if (!turn) return;
-  byId("question").focus();
+  focusQuestion();
   return attempt(() => post(turnPath(turn, "stop")));
 }
 
@@ -114,7 +112,7 @@ export async function watchRunningTurn() {
     for await (const turn of lines(response)) {
       change({ turns: state.turns.map((old) => (old.id === turn.id ? turn : old)) });
       if (turn.status !== "running") {
-        ended(turn);
+        takeBackIfRefused(turn);
         await catchUp();
       }
     }
@@ -148,8 +146,7 @@ function newerOf(read) {
   return isStreamed || isBehind || isSame(shown, read) ? shown : read;
 }
 
-function ended(turn) {
-  byId("announcement").textContent = `${turn.setup.agents.at(-1)}: ${statusWords(turn.status)}`;
+function takeBackIfRefused(turn) {
   if (turn.status === "refused" && turn.id === lastSent?.id && !state.question) {
     fillComposer(lastSent.question, lastSent.attachments);
   }

@@ -5,7 +5,7 @@ import { change, state } from "../shared/state.js";
 export { change, state };
 
 Object.assign(state, {
-  project: null, // agents, suggestions, faults and target, as the server last gave them
+  project: null, // agents, suggestions, errors and target, as the server last gave them
   threads: [], // earlier conversations, newest first
 
   thread: null, // the id of the open conversation; null until its first question
@@ -15,7 +15,6 @@ Object.assign(state, {
   token: "", // the caller's. It goes along with each request, and is kept nowhere else
 
   filter: "",
-  menuOpen: false,
   detailsOpen: false,
   inspected: null, // the id of the turn in the details; null for the last
 });

@@ -1,25 +1,20 @@
-// Which conversation is open. The address holds it, so reloading and going back both work.
+// Which conversation is open, and how its next question will run.
 
 import { attempt } from "../shared/actions.js";
+import { focusQuestion } from "../shared/composer.js";
 import { isDialogOpen } from "../shared/dialog.js";
-import { byId } from "../shared/dom.js";
-import { showEnd } from "../shared/scrolling.js";
+import { setAddress, showEnd } from "../shared/frame.js";
 import { get, request } from "./api.js";
 import { offerAgain, watchRunningTurn } from "./runs.js";
 import { change, isSame, lastQuestion, state } from "./state.js";
 
 let latestOpening = 0; // a slow answer must not replace what was opened after it
 
-export function setAddress(parameters, method = "pushState") {
-  const search = `?${new URLSearchParams(parameters)}`;
-  if (search !== location.search) history[method](null, "", search + location.hash);
-}
-
 function show(thread, turns, setup) {
   change({ thread, turns, setup, inspected: null, menuOpen: false });
   showEnd();
   watchRunningTurn();
-  if (!isDialogOpen()) byId("question").focus();
+  if (!isDialogOpen()) focusQuestion();
 }
 
 /** Open an empty conversation. The one that was open stays in the list. */

@@ -6,6 +6,9 @@ export const statusWords = (status) => STATUS_WORDS[status] ?? status;
 
 export const stepsWords = (agents) => agents.join(" → ");
 
+export const sourceWords = (step) =>
+  step.release === null ? "working copy" : `release ${step.release}`;
+
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   return `${seconds.toFixed(1)} s`;

@@ -1,5 +1,6 @@
 // The calls at which a step stopped: how each stands now, and the decisions that can be made.
 
+import { onSingleClick } from "../../shared/actions.js";
 import { button, h } from "../../shared/dom.js";
 import { decide } from "../runs.js";
 
@@ -22,8 +23,7 @@ function account({ by, decided_by, reason }, state) {
 }
 
 function decisionButton(classes, label, turn, decision) {
-  // The second click of a double click could land on the next call, which nobody has read.
-  const onclick = ({ detail, target }) => detail < 2 && decide(turn, decision(target));
+  const onclick = onSingleClick(({ target }) => decide(turn, decision(target)));
   return button(classes, { onclick }, label);
 }
 
@@ -55,6 +55,8 @@ export function approvalView(turn, step) {
   const isOwn = waiting.some((call) => !call.by);
   const isOpen = waiting.length + held.length > 0;
   const own = (approve) => () => ({ approve, calls: ids([...waiting, ...held]) });
+  const withdraw = turn.setup.caller ? `Withdraw as ${turn.setup.caller}` : "Withdraw";
+  const canWithdraw = !isOwn && step.pending.some((call) => call.by);
   const callView = (call) => [
     h("b", {}, account(call, stateOf(call, step))),
     h("code", {}, call.name),
@@ -72,10 +74,7 @@ export function approvalView(turn, step) {
         isOwn && decisionButton(".primary", "Approve", turn, own(true)),
         !waiting.length && decisionButton(".primary", "Continue", turn, own(true)),
         isOwn && decisionButton("", "Deny", turn, own(false)),
-        !isOwn && step.pending.some((call) => call.by) && withdrawal(turn, own(false)),
+        canWithdraw && decisionButton("", withdraw, turn, own(false)),
       ),
   );
 }
-
-const withdrawal = (turn, decision) =>
-  decisionButton("", `Withdraw as ${turn.setup.caller}`, turn, decision);

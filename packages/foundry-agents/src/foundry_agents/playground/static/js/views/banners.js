@@ -21,10 +21,10 @@ function outageBanner() {
 
 export function bannersView() {
   if (state.outage) return outageBanner();
-  const faults = state.project?.faults ?? [];
+  const errors = state.project?.errors ?? [];
   return [
-    faults.length > 0 &&
-      banner("faults", "The project has errors.", h("pre", { id: "faults" }, faults.join("\n"))),
+    errors.length > 0 &&
+      banner("errors", "The project has errors.", h("pre", { id: "errors" }, errors.join("\n"))),
     problemView(),
   ];
 }

@@ -1,8 +1,9 @@
 // The side panel: where a turn's time went, and how its agents are defined.
 
-import { byId, h, iconButton } from "../../shared/dom.js";
+import { focusQuestion } from "../../shared/composer.js";
+import { h, iconButton } from "../../shared/dom.js";
 import { change, findAgent, state } from "../state.js";
-import { duration } from "../words.js";
+import { duration, sourceWords } from "../words.js";
 import { toolChips } from "./welcome.js";
 
 function barView(label, { started, seconds, status }, total, isCall) {
@@ -47,8 +48,7 @@ function agentView(name, source, definition) {
 /** The agents as they were in that turn, whatever has been edited or released since. */
 function agentsOf(turn) {
   const described = turn.steps.filter((step) => step.definition);
-  const source = ({ release }) => (release === null ? "working copy" : `release ${release}`);
-  return described.map((step) => agentView(step.agent, source(step), step.definition));
+  return described.map((step) => agentView(step.agent, sourceWords(step), step.definition));
 }
 
 function workingCopy() {
@@ -58,7 +58,7 @@ function workingCopy() {
 
 function close() {
   change({ detailsOpen: false });
-  byId("question").focus();
+  focusQuestion();
 }
 
 export function detailsView() {

@@ -1,12 +1,8 @@
 // The project's name, where its questions go, and the buttons for the two side panels.
 
-import { byId, h, iconButton } from "../../shared/dom.js";
+import { h, iconButton } from "../../shared/dom.js";
+import { closeMenu, openMenu } from "../../shared/frame.js";
 import { change, state } from "../state.js";
-
-function toggleMenu() {
-  change({ menuOpen: !state.menuOpen });
-  if (state.menuOpen) byId("new").focus();
-}
 
 function badges(project) {
   // Until an answer has come, only the deployment is known, not what stands behind it.
@@ -28,8 +24,9 @@ function badges(project) {
 export function headerView() {
   return [
     iconButton("menu", "Agents and conversations", {
+      id: "menu",
       ariaExpanded: String(state.menuOpen),
-      onclick: toggleMenu,
+      onclick: state.menuOpen ? closeMenu : openMenu,
     }),
     h("h1", {}, state.project?.name, " ", h("small", {}, "playground")),
     state.project && badges(state.project),

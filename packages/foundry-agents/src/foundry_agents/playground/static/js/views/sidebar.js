@@ -1,7 +1,7 @@
 // The project's agents and pipelines, and the earlier conversations.
 
 import { attempt } from "../../shared/actions.js";
-import { closeDialog, dialogFrame, openDialog } from "../../shared/dialog.js";
+import { confirmDeletion } from "../../shared/dialog.js";
 import { button, h, iconButton } from "../../shared/dom.js";
 import { change, isSame, state } from "../state.js";
 import { changeSetup, deleteThread, openThread, pick, startThread } from "../threads.js";
@@ -42,22 +42,10 @@ function pipelineRows(suggestions) {
   );
 }
 
-function confirmDeletion(thread) {
-  const remove = () => {
-    closeDialog();
-    attempt(() => deleteThread(thread.id));
-  };
-  const dialog = () =>
-    dialogFrame(
-      "Delete this conversation?",
-      h("p", {}, `“${thread.title}” and its files will be deleted, here and in Foundry.`),
-      h("footer", {}, button(".danger", { onclick: remove }, "Delete")),
-    );
-  openDialog(dialog);
-}
-
 function threadRow(thread) {
   const open = () => attempt(() => openThread(thread.id));
+  const fate = "and its files will be deleted, here and in Foundry.";
+  const remove = () => confirmDeletion(thread.title, fate, () => deleteThread(thread.id));
   return h(
     "li",
     { key: thread.id },
@@ -72,7 +60,7 @@ function threadRow(thread) {
         `${when(thread.updated)} · ${stepsWords(thread.agents)}`,
       ),
     ),
-    iconButton("bin", `Delete “${thread.title}”`, { onclick: () => confirmDeletion(thread) }),
+    iconButton("bin", `Delete “${thread.title}”`, { onclick: remove }),
   );
 }
 

@@ -7,12 +7,54 @@ import { button, h } from "../../shared/dom.js";
 import { get, request, turnPath } from "../api.js";
 import { offerAgain } from "../runs.js";
 import { change, state } from "../state.js";
-import { duration, statusWords } from "../words.js";
+import { duration, sourceWords, statusWords } from "../words.js";
 import { approvalView } from "./approval.js";
-import { callsView } from "./calls.js";
 import { openCheck } from "./check.js";
 
 const views = new WeakMap(); // a turn that has not changed is not drawn again
+
+function block(title, text) {
+  return text && [h("h4", { key: title }, title), h("pre", { key: title, tabIndex: 0 }, text)];
+}
+
+function passageView({ file, score, text }) {
+  const scored = score === null ? "" : ` · score ${score.toFixed(2)}`;
+  return h("blockquote.passage", { tabIndex: 0 }, h("small", {}, file + scored), text);
+}
+
+/** A delegate's calls are nested under the call that started it. */
+function callView(call, calls) {
+  const status = h("span.status", { "data-status": call.status }, statusWords(call.status));
+  const summary = h(
+    "summary",
+    {},
+    h("span.kind", {}, call.kind),
+    h("code", {}, call.name !== call.kind && h("b", {}, `${call.name} `), call.summary),
+    call.status === "completed" ? h("small", {}, duration(call.seconds)) : status,
+  );
+  return h(
+    "li.call",
+    { key: call.id },
+    h(
+      "details",
+      { open: call.status === "failed" },
+      summary,
+      call.raised_at && h("p.raised", {}, "Raised at ", h("code", {}, call.raised_at)),
+      block("Code", call.code),
+      block("Arguments", call.arguments),
+      block("Result", call.output),
+      call.passages.length > 0 && [h("h4", {}, "Passages found"), call.passages.map(passageView)],
+    ),
+    callsView(calls, call.id),
+  );
+}
+
+/** The calls that were made under the call `parent`; for null, the agent's own. */
+function callsView(calls, parent) {
+  const own = calls.filter((call) => call.parent === parent);
+  const others = calls.filter((call) => call.parent !== parent);
+  return own.length > 0 && h("ol.calls", {}, own.map((call) => callView(call, others)));
+}
 
 function errorView({ code, message, hint }) {
   return h("p.error", {}, h("b", {}, code), [message, hint].filter(Boolean).join("\n"));
@@ -20,16 +62,15 @@ function errorView({ code, message, hint }) {
 
 function factsView(step) {
   if (step.seconds === null) return step.progress && h("small", {}, step.progress);
-  const source = step.release === null ? "working copy" : `release ${step.release}`;
   const tokens = `${step.input_tokens} tokens in, ${step.output_tokens} out`;
-  const facts = step.model ? [source, tokens] : [];
+  const facts = step.model ? [sourceWords(step), tokens] : [];
   return h("small", {}, [...facts, duration(step.seconds)].join(" · "));
 }
 
 function stepView(turn, step, index) {
   const hasFailedCall = step.calls.some((call) => call.status === "failed");
   const status = step.status === "completed" && hasFailedCall ? "flawed" : step.status;
-  const source = (number) => () => get(turnPath(turn, `steps/${index}/sources/${number}`));
+  const source = (number) => () => get(turnPath(turn, `steps/${index}/citations/${number}`));
   const made = (name) => () => request(turnPath(turn, `file?${new URLSearchParams({ name })}`));
   const links = [
     ...step.citations.map((citation, number) => citationView(citation, source(number))),

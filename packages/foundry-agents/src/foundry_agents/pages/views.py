@@ -1,23 +1,41 @@
-"""An answer as HTML. Nothing in it can run in the page, or make the page fetch anything."""
+"""What a model wrote, as both pages show it. Nothing in it can run, fetch or pose as other text."""
 
+import json
+import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from ..json_values import Json
+
 LINK_SCHEMES = ("http://", "https://", "mailto:")
 MADE_FILE_SCHEME = "sandbox:"  # how a model links to a file in its code interpreter
+# With these, a value could read as something else to the person who approves it.
+REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
-def is_safe_link(url: str) -> bool:
-    """Whether a link leads to another site or to a mail program."""
+def as_text(value: Any) -> str:
+    """A JSON value becomes text on the server, as JavaScript would round large numbers."""
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return REORDERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def show_citation(citation: Json, is_offline: bool) -> Json:
+    """With no `url`, it opens the cited text. The emulator makes its addresses up."""
+    is_link = not is_offline and _is_safe_link(citation.get("url", ""))
+    return citation if is_link else citation | {"url": ""}
+
+
+def _is_safe_link(url: str) -> bool:
     return url.lower().startswith(LINK_SCHEMES)
 
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        return is_safe_link(url) or url.startswith(MADE_FILE_SCHEME)
+        return _is_safe_link(url) or url.startswith(MADE_FILE_SCHEME)
 
 
 _parser = _Parser("js-default", {"html": False, "breaks": True}).disable("image")
@@ -36,7 +54,7 @@ def as_html(markdown: str) -> str:
 
 def _adjust(tokens: Iterable[Token]) -> None:
     for token in tokens:
-        if token.type == "link_open" and not is_safe_link(str(token.attrs["href"])):
+        if token.type == "link_open" and not _is_safe_link(str(token.attrs["href"])):
             token.attrs.clear()  # only its words stay; the file has a button of its own
         elif token.type == "link_open":
             token.attrs.update(target="_blank", rel="noopener noreferrer")

@@ -58,10 +58,10 @@ def draft_check(project: Project, turns: Sequence[Turn], chosen: Turn) -> str:
     return draft_case(project, agents[-1], case)
 
 
-def save_check(project: Project, history: History, turns: Sequence[Turn], text: str) -> str:
+def save_check(project: Project, history: History, thread: str, text: str) -> str:
     """Save a draft as the user left it, with the attachments that it names. Returns its path."""
     file = save_case_text(project, text)
-    for turn in turns:
+    for turn in history.turns(thread):
         for attachment in history.attachments(turn):
             path = _attachment_path(turn, attachment.name)
             if path in text and not (project.root / path).exists():

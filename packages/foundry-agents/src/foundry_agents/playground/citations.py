@@ -3,36 +3,35 @@
 import asyncio
 
 from foundry_emulator.extract import extract
-from foundry_emulator.tools.web_search import offline_page
 
 from ..client.api import Api
-from ..client.local import OFFLINE_DATA
 from ..errors import ProjectError
-from ..pages.passages import GAP, MarkedDocument, Part, mark, mark_closest
+from ..json_values import Json
+from ..pages.citations import GAP, Part, mark, mark_closest, offline_page
 from ..project import Project
 from ..releases.documents import released_document
 from ..session import Foundry
 from ..tools.documents import Document
 from .turns import Source, Step, Turn
-from .views import passages_of
 
 ONLY_PASSAGES = "Your copy no longer has this text. These are the passages that were found."
 ONLY_RELEASED = "Your copy may differ from release {}. These are the passages that it found."
 OFFLINE = "The emulator searched your offline data, and this is the text that it had."
+NO_LINK = "This source has no web address. This is the text that the search found."
 
 
-async def cited_text(foundry: Foundry, turn: Turn, step: Step, source: Source) -> MarkedDocument:
+async def cited_text(foundry: Foundry, turn: Turn, step: Step, source: Source) -> Json:
     """What the page shows for a citation that is no link."""
     if source.url:
-        parts = [Part(_offline_text(foundry, step, source), "passage")]
-        note = OFFLINE
+        parts = [Part(_found_text(foundry, turn, step, source), "passage")]
+        note = OFFLINE if turn.is_offline else NO_LINK
     else:
         parts, note = await _document(foundry, turn, step, source.file)
-    return MarkedDocument(mark_closest(parts, step.text), note)
+    return {"parts": mark_closest(parts, step.text), "note": note}
 
 
 async def _document(foundry: Foundry, turn: Turn, step: Step, file: str) -> tuple[list[Part], str]:
-    found = [one for call in step.calls for one in passages_of(call)]
+    found = [one for call in step.calls for one in call.passages]
     passages = list(dict.fromkeys(one["text"] for one in found if one["file"] == file))
     document = None
     if step.release is None:
@@ -68,14 +67,14 @@ def _text_of(document: Document) -> str:
         raise ProjectError(f"{document.path} cannot be shown: {error}") from error
 
 
-def _offline_text(foundry: Foundry, step: Step, source: Source) -> str:
+def _found_text(foundry: Foundry, turn: Turn, step: Step, source: Source) -> str:
     """An index gives its entries as the call's output. A web search gives nothing."""
     searches = [call for call in step.calls if call.kind == "ai_search"]
     entries = [one for call in searches if isinstance(call.output, list) for one in call.output]
     cited = [e for e in entries if (e.get("url"), e.get("title")) == (source.url, source.title)]
-    folder = foundry.project.root / (foundry.settings.get(OFFLINE_DATA) or "offline")
     text = GAP.join(dict.fromkeys(entry["content"] for entry in cited))
-    text = text or offline_page(folder, source.url) or ""
+    if not text and turn.is_offline:
+        text = offline_page(foundry, source.url)
     if not text:
-        raise ProjectError(f"The offline data has no page {source.url}.")
+        raise ProjectError(f"The text of {source.url} is not available here.")
     return foundry.settings.masker.text(text)

@@ -1,4 +1,4 @@
-"""A cited document, with the passages that a search found marked in it."""
+"""The text that a citation opens, with the passages that a search found marked in it."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
+
+from ..session import Foundry
 
 CONTEXT_CHARACTERS = 50_000  # kept of each long stretch without a passage
 GAP = "\n\n(…)\n\n"
@@ -19,12 +21,14 @@ class Part:
     kind: Literal["context", "passage", "closest"] = "context"
 
 
-@dataclass(frozen=True)
-class MarkedDocument:
-    """What the page shows for a citation."""
+def offline_page(foundry: Foundry, url: str) -> str:
+    """The text that the emulator's web search has for an address, if it has any."""
+    from foundry_emulator.tools import web_search  # a deployed app has no emulator
 
-    parts: list[Part]
-    note: str = ""
+    from ..client.local import OFFLINE_DATA
+
+    folder = foundry.project.root / (foundry.settings.get(OFFLINE_DATA) or "offline")
+    return web_search.offline_page(folder, url) or ""
 
 
 def mark(text: str, passages: Sequence[str]) -> list[Part]:
