@@ -245,21 +245,3 @@ def _junit_case(case: CaseResult, target: Target) -> ElementTree.Element:
     if case.models:
         ElementTree.SubElement(test, "system-out").text = f"Model: {', '.join(case.models)}"
     return test
-
-
-@dataclass(frozen=True)
-class Check:
-    """How a hosted agent answered the smoke test's question."""
-
-    name: str
-    status: Status
-    detail: str  # each miss of the worst run, on a line of its own
-    hint: str
-    seconds: float  # the median
-    slowest_seconds: float
-    tokens: int  # the mean
-    runs: int
-    pass_rate: float
-    models: list[str]
-    releases: list[int | None]  # None stands for the working copy
-    model_judged: bool

@@ -1,7 +1,7 @@
 """scripts/smoke_test.py."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -74,29 +74,11 @@ def smoke_test(
 
 
 async def _ask_hosted_agents(foundry: "Foundry") -> list["CaseResult"]:
-    from ..checks.expectations import Miss
-    from ..checks.outcomes import Attempt, CaseResult
+    from ..checks.outcomes import CaseResult
     from ..hosted.smoke import QUESTION, ask_hosted_agents
 
-    hosted: Any = await ask_hosted_agents(foundry)
-    if isinstance(hosted, dict):
-        return [CaseResult(name, QUESTION, [attempt]) for name, attempt in hosted.items()]
-    return [
-        CaseResult(
-            one.name,
-            QUESTION,
-            [
-                Attempt(
-                    one.status,
-                    [Miss(one.detail, one.hint)],
-                    seconds=one.seconds,
-                    tokens=one.tokens,
-                    releases=one.releases,
-                )
-            ],
-        )
-        for one in hosted
-    ]
+    attempts = await ask_hosted_agents(foundry)
+    return [CaseResult(name, QUESTION, [attempt]) for name, attempt in attempts.items()]
 
 
 def _show_cases(report: "Report") -> None:
