@@ -149,7 +149,7 @@ def _parse(name: str, source: Source, instructions: str, notes: tuple[str, ...])
         )
     tools = None
     with problems.gather():
-        tools = parse_tools(source)
+        tools = _parse_tools(source)
     if not instructions:
         advice = "Write them below the front matter."
         problems.append(f"{source.name}:1: there are no instructions. {advice}")
@@ -170,7 +170,7 @@ def _entries(tools: Any) -> Any:
     return tools
 
 
-def parse_tools(source: Source) -> tuple[tuple[str, StrictModel], ...] | None:
+def _parse_tools(source: Source) -> tuple[tuple[str, StrictModel], ...] | None:
     """The kind and the entry of each tool. None if there is no list of them."""
     data = {plain_key(key): value for key, value in (source.data or {}).items()}
     entries = _entries(data["tools"]) if "tools" in data else None

@@ -62,10 +62,6 @@ class AppApiTool(Tool):
     approvals: Approvals
 
     @classmethod
-    def takes(cls, entry: OpenApiEntry) -> bool:
-        return entry.called_by == "app"
-
-    @classmethod
     def load(cls, entry: OpenApiEntry, context: LoadContext) -> Self:
         for header, value in entry.headers.items():
             _refuse_written_key(header, value, read_config(context.root).secret_names)

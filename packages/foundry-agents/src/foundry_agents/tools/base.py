@@ -130,19 +130,9 @@ class Tool:
     include: ClassVar[tuple[str, ...]] = ()  # what a request includes to get its passages
 
     @classmethod
-    def takes(cls, entry: Any) -> bool:
-        """Whether an entry with its key is for this class. Two classes may share a key."""
-        return True
-
-    @classmethod
     def load(cls, entry: Any, context: LoadContext) -> Self:
         """Load an entry, with no connection. A bad one raises ValueError or ProjectError."""
         raise NotImplementedError
-
-    @classmethod
-    def granted(cls, context: LoadContext) -> Sequence[StrictModel]:
-        """The entries of an agent that has no `tools` key."""
-        return ()
 
     @classmethod
     def combine(cls, tools: list[Self]) -> list[Self]:

@@ -47,10 +47,6 @@ class McpTool(Tool):
             )
         return cls(known[entry.mcp], Approvals.load(entry.approval, context.root))
 
-    @classmethod
-    def granted(cls, context: LoadContext) -> Sequence[StrictModel]:
-        return [McpEntry(mcp=server.name) for server in context.capabilities().mcp_servers]
-
     def check_settings(self, settings: Settings, on_azure: bool) -> None:
         self._sign_in.check(settings, self.server.config.url)
         self._url(settings)

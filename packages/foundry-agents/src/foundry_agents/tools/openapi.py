@@ -127,10 +127,6 @@ class OpenApiTool(Tool):
     held_back: tuple[str, ...] = ()
 
     @classmethod
-    def takes(cls, entry: OpenApiEntry) -> bool:
-        return entry.called_by == "foundry"
-
-    @classmethod
     def load(cls, entry: OpenApiEntry, context: LoadContext) -> Self:
         with read_api(entry, context) as api:
             spec = _spec(api, has_connection=bool(entry.connection))
@@ -147,11 +143,6 @@ class OpenApiTool(Tool):
                 url = (spec.get("servers") or [{"url": ""}])[0]["url"]
                 apis.append(cls(name, spec, BaseUrl(url, place=name)))
         return apis
-
-    @property
-    def api(self) -> Self:
-        """The tool itself, for a test that still asks for it."""
-        return self
 
     def names(self) -> list[str]:
         return list(self._methods)

@@ -78,10 +78,6 @@ class SkillTool(Tool):
         return cls({entry.skill: skill})
 
     @classmethod
-    def granted(cls, context: LoadContext) -> Sequence[StrictModel]:
-        return [SkillEntry(skill=skill.path.name) for skill in context.capabilities().skills]
-
-    @classmethod
     def combine(cls, tools: list[Self]) -> list[Self]:
         return [cls({name: skill for tool in tools for name, skill in tool.skills.items()})]
 
