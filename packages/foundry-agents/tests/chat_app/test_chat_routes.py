@@ -85,6 +85,16 @@ def test_a_cited_page_is_a_download_without_its_comments(office, start, agents):
     assert file.text.strip() == "<p>Holiday: 25 days.</p>"
 
 
+def test_a_secret_in_a_cited_text_is_masked_in_its_download_too(office, start, agents):
+    office.write(".env", office.read(".env") + "DOOR_KEY=s3cret/Key+0123456789\n")
+    office.write("handbook/Holiday policy.md", HANDBOOK + "The door: s3cret/Key+0123456789")
+    agents.script(SEARCH, CITED)
+    ada = start()("Ada")
+    path = f"{ada.ask('handbook', 'Holidays?')}/{FIRST_CITATION}"
+    assert "The door: ***" in ada.get(path).text
+    assert "The door: ***" in ada.get(f"{path}/file").text
+
+
 def test_offline_a_web_citation_opens_the_quoted_page(office, start, agents):
     office.write("offline/web/example.test/tides.md", "High tide is at noon.")
     office.agent("web", "tools: [web_search]")

@@ -25,7 +25,7 @@ from ..replies import MAX_QUESTION, MAX_REASON
 from ..run import files
 from ..run.listeners import stop
 from ..session import Foundry
-from ..tools.documents import PLAIN_TEXT
+from ..tools.documents import PLAIN_TEXT, TEXT
 from . import views
 from .runs import Run, Runs
 from .sign_in import SignIn
@@ -174,8 +174,7 @@ class Api:
         name, content, answer = await self._cited(request)
         if PurePosixPath(name).suffix not in PLAIN_TEXT or len(content) > MAX_SHOWN_BYTES:
             return json_response({"parts": [], "download": name})
-        text = self._foundry.settings.masker.text(content.decode())
-        return json_response(await asyncio.to_thread(views.document, text, answer))
+        return json_response(await asyncio.to_thread(views.document, content.decode(), answer))
 
     async def _cited_file(self, request: Request) -> Response:
         name, content, _ = await self._cited(request)
@@ -186,15 +185,19 @@ class Api:
         place = request.path_params
         turn, document = await hosting.read_citation(self._foundry, caller=request.user, **place)
         url = turn.citations[place["citation"]].get("url")
+        masker = self._foundry.settings.masker
         if url and self._foundry.connection.target == "local":
             text = await asyncio.to_thread(offline_page, self._foundry, url)
             if not text:
                 raise HTTPException(404, NO_PAGE)
-            return "page.txt", text.encode(), turn.text
+            return "page.txt", masker.text(text).encode(), turn.text
         if not document:
             raise HTTPException(404, NO_DOCUMENT)
         name = PurePosixPath(document.path).stem + document.extension
-        return name, await asyncio.to_thread(document.content), turn.text
+        content = await asyncio.to_thread(document.content)
+        if document.extension in TEXT:
+            content = (await asyncio.to_thread(masker.text, content.decode())).encode()
+        return name, content, turn.text
 
 
 def _file(name: str, content: bytes) -> Response:
