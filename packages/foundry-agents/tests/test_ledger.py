@@ -14,6 +14,7 @@ from foundry_emulator.emulator import STORE_PATH
 from support.teams import (
     ask,
     ask_new_host,
+    by_name,
     clone,
     edit,
     edition,
@@ -99,6 +100,20 @@ def test_a_lost_store_is_replaced_once_the_marker_is_deleted(shop, elsewhere, ht
     report = shop.json("apply", status=1)
     assert [change["name"] for change in report["kept"]] == ["shop-plain"]
     assert (served(shop, http), kept_releases(shop)) == (edition(1), ["1*"])
+
+
+def test_an_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, agents, elsewhere, http):
+    with_store_of(elsewhere, shop)
+    http.delete(f"/agents/{marker_name('shop')}")
+    agents.faults.clock_offset = 25 * 3600
+    (shop.root / "agents/reader.agent.md").unlink()
+    shop.cli("apply", "plain")
+    shop.cli("rollback", "1")
+    shop.agent("plain", body="Changed.")
+    assert [change["name"] for change in shop.json("apply", status=1)["kept"]] == ["shop-reader"]
+    assert by_name(http) == edition(1)
+    shop.cli("apply", "--yes")
+    assert by_name(http) is None
 
 
 def test_with_no_store_only_the_working_copy_answers(shop, monkeypatch):

@@ -217,6 +217,15 @@ def test_a_pinned_version_is_what_apps_use_for_as_long_as_it_is_pinned(shop, htt
     assert (served(shop, http), kept_releases(shop)) == (edition(7), ["7*", "6", "5"])
 
 
+def test_a_pin_on_what_a_rollback_brought_back_keeps_that_release(shop, http):
+    release(shop, 2)
+    shop.cli("rollback")
+    pin(http, "3")  # a copy of version 1
+    shop.cli("apply", "--keep", "1")
+    assert kept_releases(shop) == ["3*", "1"]
+    assert ask_new_host(shop).text == edition(1)
+
+
 def test_a_store_that_someone_elses_agent_searches_is_left_alone(shop, agents, http):
     definition = agents.emulator.store.versions("shop-reader").newest()["definition"]
     http.post("/agents/shop-theirs/versions", json={"definition": definition})

@@ -13,7 +13,7 @@ from ..json_values import Json
 from . import hosted
 from .ledger import Ledger, ReleasedAgent, Trash, marker_name
 from .objects import ids_in, label, role_of
-from .reports import Change, Pin
+from .reports import Change
 from .sandbox import SANDBOX_DAYS
 from .state import RemoteState
 from .stores import delete_documents
@@ -24,46 +24,17 @@ ORPHAN_SECONDS = DAY  # what no release ever named may belong to an apply that i
 VersionId = tuple[str, str]  # an agent's name in Foundry, and a version's number
 
 
-def without_old_releases(ledger: Ledger, pins: list[Pin]) -> Ledger:
-    """Keep the releases that were served last, and the newest one with each pinned version."""
-    kept = {release.number for release in ledger.releases[-ledger.keep :]}
-    for pin in pins:
-        numbers = [
-            release.number
-            for release in ledger.releases
-            if pin.agent in release.agents and release.agents[pin.agent].version == pin.version
-        ]
-        kept.update(numbers[-1:])
-    releases = [release for release in ledger.releases if release.number in kept]
-    return ledger.changed(releases=releases)
-
-
-async def find_trash(state: RemoteState, ledger: Ledger, added: list[Json], now: int) -> Trash:
-    """What `ledger` will not need, given the versions just added and the time in Foundry."""
+async def tidied(state: RemoteState, ledger: Ledger, added: list[Json]) -> Ledger:
+    """The next ledger without its old releases, and listing what it does not need as trash."""
     pins = [(agent.name, agent.pin) for agent in state.released.values() if agent.pin]
     pinned = await _find_versions(state.api, pins)
-    needed = {*map(_recorded_id, ledger.kept_agents), *map(_id, pinned)}
-    dropped = [each for each in state.ledger.kept_agents if _recorded_id(each) not in needed]
-    versions = await _old_versions(state, dropped, added, needed)
-    versions += await hosted.old_versions(state, ledger)
-
-    # Somebody's own agent may search one of our stores.
-    used = ids_in([*added, *pinned, *(agent.latest for agent in state.with_role(None))])
-    used |= {id for record in ledger.kept_agents for id in record.stores}
-    new = set(map(_id, added))
-    used |= await state.data_files(r for r in ledger.kept_agents if _recorded_id(r) not in new)
-    due = {id for record in dropped for id in record.stores} | await state.data_files(dropped)
-    due |= {*state.ledger.trash.stores, *state.ledger.trash.files}
-
-    state.inventory.forget_stores()
-    stores = [
-        store["id"]
-        for store in await state.inventory.stores("release")
-        if store["id"] not in used
-        and (store["id"] in due or store["created_at"] < now - ORPHAN_SECONDS)
-    ]
-    files = await _old_files(state, used, due, stores, now)
-    return Trash(agents=_old_agents(state, needed), versions=versions, stores=stores, files=files)
+    kept = {release.number for release in ledger.releases[-ledger.keep :]}
+    for version in pinned:
+        release = ledger.release_with(version["name"].removeprefix(f"{state.api.slug}-"), version)
+        if release and state.agents[version["name"]].is_enabled:
+            kept.add(release.number)
+    ledger = ledger.changed(releases=[each for each in ledger.releases if each.number in kept])
+    return ledger.changed(trash=await _find_trash(state, ledger, added, pinned))
 
 
 async def remaining_trash(state: RemoteState) -> Trash:
@@ -93,20 +64,21 @@ async def delete_trash(api: Api, trash: Trash) -> None:
     await delete_documents(api, stores=trash.stores, files=trash.files)
 
 
-async def idle_checkouts(state: RemoteState, now: int) -> set[str]:
-    """The checkouts whose stores have all expired, and whose agents are as old."""
+async def remove_idle_sandboxes(state: RemoteState, added: list[Json]) -> None:
+    """Remove those of each checkout whose stores have all expired, and whose agents are as old."""
+    long_ago = _now(state, added) - SANDBOX_DAYS * DAY
     versions = [agent.latest for agent in state.with_role("sandbox")]
     stores = await state.inventory.stores("sandbox")
     active = [store for store in stores if store["status"] != "expired"]
-    active += [version for version in versions if version["created_at"] > now - SANDBOX_DAYS * DAY]
+    active += [version for version in versions if version["created_at"] > long_ago]
     known = {label(found, "checkout") for found in [*versions, *stores]}
-    return known - {label(found, "checkout") for found in active}
+    idle = known - {label(found, "checkout") for found in active}
+    if idle:
+        await remove_sandboxes(state, idle)
 
 
 async def remove_sandboxes(state: RemoteState, checkouts: Collection[str] | None) -> list[Change]:
     """Delete the agents, stores and files of these checkouts, or of all. No release uses them."""
-    if checkouts is not None and not checkouts:
-        return []
 
     def goes(checkout: str) -> bool:
         return checkouts is None or checkout in checkouts
@@ -124,6 +96,41 @@ async def remove_sandboxes(state: RemoteState, checkouts: Collection[str] | None
     if files:
         changes.append(Change("delete", "document", f"{len(files):,} of a sandbox's own"))
     return changes
+
+
+async def _find_trash(
+    state: RemoteState, ledger: Ledger, added: list[Json], pinned: list[Json]
+) -> Trash:
+    now = _now(state, added)
+    needed = {*map(_recorded_id, ledger.kept_agents), *map(_id, pinned)}
+    dropped = [each for each in state.ledger.kept_agents if _recorded_id(each) not in needed]
+    versions = await _old_versions(state, dropped, added, needed)
+    versions += await hosted.old_versions(state, ledger)
+
+    # Somebody's own agent may search one of our stores.
+    others = state.with_role(None) + [state.released[name] for name in state.inherited()]
+    used = ids_in([*added, *pinned, *(agent.latest for agent in others)])
+    used |= {id for record in ledger.kept_agents for id in record.stores}
+    new = set(map(_id, added))
+    used |= await state.data_files(r for r in ledger.kept_agents if _recorded_id(r) not in new)
+    due = {id for record in dropped for id in record.stores} | await state.data_files(dropped)
+    due |= {*state.ledger.trash.stores, *state.ledger.trash.files}
+
+    state.inventory.forget_stores()
+    stores = [
+        store["id"]
+        for store in await state.inventory.stores("release")
+        if store["id"] not in used
+        and (store["id"] in due or store["created_at"] < now - ORPHAN_SECONDS)
+    ]
+    files = await _old_files(state, used, due, stores, now)
+    return Trash(agents=_old_agents(state, needed), versions=versions, stores=stores, files=files)
+
+
+def _now(state: RemoteState, added: list[Json]) -> int:
+    """Ages go by Foundry's clock, which has at least reached its newest version."""
+    versions = [*added, *(agent.latest for agent in state.released.values())]
+    return max((version["created_at"] for version in versions), default=0)
 
 
 def _id(version: Json) -> VersionId:

@@ -133,6 +133,13 @@ class Ledger(_Stored):
         """The kept release with this number."""
         return next((release for release in self.releases if release.number == number), None)
 
+    def release_with(self, name: str, version: Json) -> Release | None:
+        """The last served release that has this version of an agent, or one with its definition."""
+        for release in reversed(self.releases):
+            if name in release.agents and release.agents[name].matches(version):
+                return release
+        return None
+
     def serving(self, release: Release) -> Self:
         """This ledger with `release` served. It replaces a release of the same number."""
         others = [other for other in self.releases if other.number != release.number]

@@ -48,8 +48,8 @@ class Plan:
     Attributes:
         changes: How it differs from the served one, removals aside.
         repairs: Where callers by name do not get what they should, after a kill or an edit.
-        gone: The served agents that it lacks. Their `removals` need a yes.
-        strays: The agents that answer callers although neither release has them.
+        gone: The served or inherited agents that it lacks. Their `removals` need a yes.
+        strays: The other agents that it lacks, which a command that was killed left enabled.
         bundles: What to upload for each hosted agent, if Foundry lacks that code.
     """
 
@@ -75,8 +75,7 @@ async def plan_apply(state: RemoteState, selection: Selection) -> Plan:
     changes = [change for change in found if change.kind != "agent"]
     changes += sorted((each for each in found if each.kind == "agent"), key=lambda each: each.name)
 
-    # With no release on record, an agent that answers may be someone's work from a lost ledger.
-    present = set(served) if state.ledger.served else state.enabled()
+    present = served.keys() | state.inherited()
     gone = set() if selection.named else present - drafts.keys() - selection.left_out.keys()
     strays = state.enabled() - present - drafts.keys()
     removals = await _removals(state, gone)
@@ -95,7 +94,7 @@ async def plan_rollback(state: RemoteState, release: Release) -> Plan:
     found = await for_each(sorted(release.agents), lambda name: _plan_return(state, release, name))
     served = state.ledger.served_agents
     gone = served.keys() - release.agents.keys()
-    strays = state.enabled() - served.keys() - release.agents.keys()
+    strays = state.enabled() - state.inherited() - served.keys() - release.agents.keys()
     removals = await _removals(state, gone)
     repairs = _stray_removals(state, strays) + await hosted.differences(state, release.agents)
     changes = [change for change in found if change]

@@ -188,9 +188,9 @@ async def _find_version(api: Api, ledger: Ledger, name: str) -> tuple[Json, Rele
 
 def _release_of_pin(api: Api, ledger: Ledger, served: Release, name: str, version: Json) -> Release:
     """The kept release that has it, or else the served one, numbered as the one that made it."""
-    for release in reversed(ledger.releases):
-        if name in release.agents and release.agents[name].matches(version):
-            return release
+    release = ledger.release_with(name, version)
+    if release:
+        return release
     made_by = label(version, "release") or "1"
     is_ours = role_of(api.slug, version) and made_by.isdecimal()
     return served.changed(number=int(made_by)) if is_ours else served

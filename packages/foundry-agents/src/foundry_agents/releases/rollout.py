@@ -62,18 +62,14 @@ async def apply(
         ledger = state.ledger.changed(keep=keep)
         if records or ledger.served:
             ledger = ledger.serving(release.changed(agents=staying | records))
-        ledger = cleanup.without_old_releases(ledger, state.pins())
-        # Ages go by Foundry's clock, which has at least reached its newest version.
-        versions = [*added.values(), *(agent.latest for agent in state.released.values())]
-        now = max((version["created_at"] for version in versions), default=0)
-        trash = await cleanup.find_trash(state, ledger, list(added.values()), now)
-        await write_ledger(api, ledger.changed(trash=trash))
+        ledger = await cleanup.tidied(state, ledger, list(added.values()))
+        await write_ledger(api, ledger)
 
     report.release = ledger.served_number
     with _as_warning(report):
         await sync_names(api, may_disable=plan.gone | plan.strays)
-        await cleanup.delete_trash(api, trash)
-        await cleanup.remove_sandboxes(state, await cleanup.idle_checkouts(state, now))
+        await cleanup.delete_trash(api, ledger.trash)
+        await cleanup.remove_idle_sandboxes(state, list(added.values()))
     await hosted.deploy(state, plan.bundles, report)
 
 
