@@ -34,7 +34,7 @@ RULES = {
     "run_smoke_test": YES_OR_NO,
 }
 WINDOWS_DEVICES = r"con|prn|aux|nul|com\d|lpt\d"
-UNPINNED_PACKAGES = ("editables", "foundry-agents", "foundry-emulator", "hatchling")
+UNPINNED_PACKAGES = ("editables", "foundry-agents", "foundry-emulator", "hatchling", "uv-build")
 
 
 def templated_folder() -> Path:
