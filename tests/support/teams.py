@@ -75,7 +75,7 @@ def ask(project, agent="reader", question=QUESTION, **options):
     return asyncio.run(run())
 
 
-def ask_new_host(project, agent="reader", **options):
+def ask_new_app(project, agent="reader", **options):
     """Ask the release, as a host that has just started does."""
     forget_releases()
     return ask(project, agent, released=True, **options)
@@ -103,7 +103,7 @@ def _answer(response):
 
 def served(project, http, agent="reader"):
     """The one answer that callers by name, by endpoint and through a host all get."""
-    answers = {by_name(http, agent), by_endpoint(http, agent), ask_new_host(project, agent).text}
+    answers = {by_name(http, agent), by_endpoint(http, agent), ask_new_app(project, agent).text}
     assert len(answers) == 1, answers
     return answers.pop()
 

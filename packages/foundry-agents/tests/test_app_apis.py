@@ -18,7 +18,7 @@ from foundry_agents.releases.resolver import forget_releases
 from foundry_agents.testing import Call
 from foundry_agents.tools.app_api import MAX_ANSWER_BYTES
 from support.servers import closed_port_url, document, operation, serve
-from support.teams import ask_new_host
+from support.teams import ask_new_app
 
 ADA = Caller("ada", token="token-of-ada-0123")
 ORDER = {
@@ -377,9 +377,9 @@ def test_a_release_cannot_have_foundry_make_calls_that_the_apps_file_guards(wire
     wired.agent("clerk", f"tools: [{{openapi: api.json, server: '{api.url}', operations: all}}]")
     wired.cli("apply")
     clerk(wired, api.url)
-    assert "cannot wait for the approval" in ask_new_host(wired, "clerk").last_error.message
+    assert "cannot wait for the approval" in ask_new_app(wired, "clerk").last_error.message
     clerk(wired, api.url, "approval: never")
-    assert ask_new_host(wired, "clerk").status == "completed"
+    assert ask_new_app(wired, "clerk").status == "completed"
 
 
 @pytest.mark.parametrize("own", ["no tool", "its own identity", "fewer operations"])
@@ -392,4 +392,4 @@ def test_an_app_that_cannot_make_the_released_call_refuses(wired, agents, api, o
         clerk(wired, api.url, "headers: {X-Tag: fixed}")
     else:
         wired.write("api.json", document({"/orders/{id}": {"get": READ}}))
-    assert ask_new_host(wired, "clerk").last_error.code == "code_mismatch"
+    assert ask_new_app(wired, "clerk").last_error.code == "code_mismatch"

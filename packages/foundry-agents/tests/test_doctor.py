@@ -83,7 +83,7 @@ def test_it_proves_the_store_and_leaves_nothing_there(wired, agents, monkeypatch
 
 
 def test_a_teammate_is_shown_the_command_for_each_role(wired, agents, monkeypatch):
-    monkeypatch.setattr("foundry_agents.doctor.examine.claims", lambda token: {"oid": "object-1"})
+    monkeypatch.setattr("foundry_agents.doctor.claims", lambda token: {"oid": "object-1"})
     agents.faults.inject("unauthorized", path="GET /agents")
     agents.faults.inject("unauthorized", path="PUT /state")
     found = unwell(wired, 1)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from foundry_agents import ProjectError
-from foundry_agents.client import retries
+from foundry_agents.client import failures
 from foundry_agents.client.api import Api
 from foundry_agents.releases import stores
 from support import documents
@@ -303,7 +303,7 @@ async def test_a_sync_attaches_in_batches_and_waits_out_throttling(library, agen
 
     write_many(library, 8)
     monkeypatch.setattr(stores, "BATCH_SIZE", 4)
-    monkeypatch.setattr(retries, "asyncio", type("Clock", (), {"sleep": no_sleep}))
+    monkeypatch.setattr(failures, "asyncio", type("Clock", (), {"sleep": no_sleep}))
     for path in ("/file_batches", "POST /openai/v1/files", "/versions"):
         agents.faults.inject("rate_limit", path=path, times=2, retry_after=60)
     events = []

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from foundry_agents import Foundry
-from foundry_agents.client import retries
-from foundry_agents.client.sdk_errors import from_body
+from foundry_agents.client import failures
+from foundry_agents.client.failures import from_body
 from foundry_agents.testing import Call
 from support.conversations import items, roles
 from support.projects import AGENTS
@@ -34,8 +34,8 @@ def get_count() -> int:
 
 @pytest.fixture
 def counter(wired, monkeypatch):
-    monkeypatch.setattr(retries, "SERVER_ERROR_PAUSES", (0, 0, 0))
-    monkeypatch.setattr(retries, "THROTTLE_PAUSES", (0,) * 30)
+    monkeypatch.setattr(failures, "SERVER_ERROR_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(failures, "THROTTLE_PAUSES", (0,) * 30)
     wired.write("tools/counter.py", COUNTER)
     wired.agent("counter", "tools: [function: 'tools.counter:get_count']")
     return wired
@@ -171,7 +171,7 @@ def test_an_unknown_deployment_lists_the_real_ones(project, agents):
 
 
 def test_nothing_falls_back_to_the_emulator(project, monkeypatch):
-    monkeypatch.setattr(retries, "RECONNECT_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(failures, "RECONNECT_PAUSES", (0, 0, 0))
     project.agent("a")
     project.write(
         ".env",
@@ -203,7 +203,7 @@ def test_throttling_is_waited_out_for_more_than_one_window(
     async def sleep(seconds):
         slept.append(seconds)
 
-    monkeypatch.setattr(retries, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(failures, "asyncio", SimpleNamespace(sleep=sleep))
     project.agent("a")
     agents.faults.inject(fault, times=len(pauses), retry_after=retry_after)
     events = []

@@ -13,7 +13,7 @@ import pytest
 from support.proxy import FAULTS, at, seeded
 from support.teams import (
     QUESTION,
-    ask_new_host,
+    ask_new_app,
     behind_proxy,
     by_name,
     clone,
@@ -146,7 +146,7 @@ def test_after_a_kill_plan_and_doctor_show_the_difference(shop, agents, http, me
     with behind_proxy(teammate, agents, at(1, kill, LEDGER_WRITE)):
         process = start(teammate, "apply")
         assert outcome(process) == "killed"
-    assert (ask_new_host(shop).text, by_name(http)) == (edition(1), edition(2))
+    assert (ask_new_app(shop).text, by_name(http)) == (edition(1), edition(2))
     assert listed(shop.json("plan")) == ["update agent shop-reader", "delete agent shop-third"]
     assert "update agent shop-reader" in shop.cli("doctor").output
     assert shop.json(*mend)["release"] == 1
@@ -162,7 +162,7 @@ def test_wherever_an_apply_is_killed_apps_get_a_whole_release(shop, agents, http
         edit(shop, number)
         result = killed_at(number, shop, agents, "apply", lands=number % 2 == 0)
         whole = (edition(number - 1), edition(number))
-        assert ask_new_host(shop).text in whole
+        assert ask_new_app(shop).text in whole
         assert by_name(http) in whole
         if result != "killed":
             break
@@ -249,7 +249,7 @@ class Team:
             if text and isinstance(result, int):
                 self.check_answer(result, text)
 
-        answer = ask_new_host(self.shop)
+        answer = ask_new_app(self.shop)
         self.check_answer(answer.release, answer.text)
         if by_name(self.http) != answer.text:
             # Only a request that lands after its command has ended can leave the names wrong.

@@ -6,14 +6,14 @@ from urllib.parse import urljoin
 import httpx2
 import pytest
 
-from foundry_agents.client import retries
+from foundry_agents.client import failures
 from foundry_agents.client.connection import Connection
 from foundry_agents.releases.ledger import ledger_path, marker_name
 from foundry_agents.testing import Agents
 from foundry_emulator.emulator import STORE_PATH
 from support.teams import (
     ask,
-    ask_new_host,
+    ask_new_app,
     by_name,
     clone,
     edit,
@@ -122,7 +122,7 @@ def test_with_no_store_only_the_working_copy_answers(shop, monkeypatch):
     answer = ask(shop)
     assert (answer.text, answer.release) == (edition(1), None)
     assert shop.json("clean")["changes"]
-    assert ask_new_host(shop).last_error.code == "no_state_store"
+    assert ask_new_app(shop).last_error.code == "no_state_store"
     for command in ("plan", "apply", "rollback", "releases", "destroy"):
         assert shop.json(command, status=1)["last_error"]["code"] == "no_state_store"
 
@@ -165,7 +165,7 @@ def test_orphans_wait_a_day(shop, agents):
 
 
 def test_a_conflict_in_foundry_is_waited_out(shop, agents, http, monkeypatch):
-    monkeypatch.setattr(retries, "SERVER_ERROR_PAUSES", [0])
+    monkeypatch.setattr(failures, "SERVER_ERROR_PAUSES", [0])
     edit(shop, 2)
     for path in ("POST /agents", "DELETE /agents"):
         agents.faults.inject("conflict", path=path)

@@ -11,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foundry_agents import RunError
-from foundry_agents.masking import NOTE, Masker
-from foundry_agents.secret_settings import SecretNames, find_secrets
+from foundry_agents.masking import NOTE, Masker, SecretNames, find_secrets
 
 seeded = settings(derandomize=True, deadline=None)
 

@@ -12,7 +12,7 @@ from support.first_release import check_out
 from support.projects import AGENTS, Folder
 from support.teams import (
     Parrot,
-    ask_new_host,
+    ask_new_app,
     by_name,
     edit,
     edition,
@@ -90,7 +90,7 @@ def test_the_old_ledger_is_read_until_the_first_apply(shop, agents, http):
 def test_an_app_with_no_store_serves_it(shop, agents, monkeypatch):
     unset = property(lambda _: "", lambda *_: None)  # an emulator would always get one
     monkeypatch.setattr(Connection, "store_url", unset, raising=False)
-    answer = ask_new_host(shop)
+    answer = ask_new_app(shop)
     assert (answer.text, answer.release) == (edition(3), 3)
     assert shop.json("apply", status=1)["last_error"]["code"] == "no_state_store"
     assert writes(agents) == []
@@ -143,7 +143,7 @@ def test_a_kill_during_the_conversion_loses_nothing(shop, agents, http):
     for number in itertools.count(1):
         result = killed_at(number, shop, agents, "apply")
         assert kept_releases(shop) == ["3*", "2", "1"]
-        assert ask_new_host(shop).text == by_name(http) == edition(3)
+        assert ask_new_app(shop).text == by_name(http) == edition(3)
         if result != "killed" or stored_ledger(shop):
             break
     assert number > 8

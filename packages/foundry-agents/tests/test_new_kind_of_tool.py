@@ -11,7 +11,7 @@ import pytest
 from foundry_agents.testing import Call
 from foundry_agents.tools.registry import KINDS, TOOLS
 from support.projects import REPO
-from support.teams import ask_new_host
+from support.teams import ask_new_app
 
 SECTION = (REPO / "docs/architecture.md").read_text("utf-8").partition("## Add a kind of tool")[2]
 (ENTRY,) = re.findall(r"`(tools: \[clock: .*?\])`", SECTION)
@@ -36,7 +36,7 @@ def test_an_agent_calls_it_before_and_after_a_release(wired, agents):
     drafted = agents.ask("timer", "What time is it?")
     wired.cli("apply")
     agents.script(Call("get_time"), "Now.")
-    released = ask_new_host(wired, "timer")
+    released = ask_new_app(wired, "timer")
     assert released.release == 1
     for result in (drafted, released):
         (call,) = result.tool_calls

@@ -14,7 +14,7 @@ from foundry_agents.testing import Call
 from support.teams import (
     QUESTION,
     ask,
-    ask_new_host,
+    ask_new_app,
     by_name,
     clone,
     edit,
@@ -98,10 +98,10 @@ def test_a_new_agent_is_served_at_once(shop):
 def test_another_model_changes_nothing_for_others_and_goes_with_its_release(shop, agents, http):
     agents.emulator.deployments = {*agents.emulator.deployments, "big"}
     before = agents.emulator.store.versions("shop-reader").all()
-    result = ask_new_host(shop, model="big")
+    result = ask_new_app(shop, model="big")
     assert (result.model, result.text, result.release) == ("big", edition(1), 1)
     assert len(writes(agents)) == 1
-    assert ask_new_host(shop, model="big").model == "big"
+    assert ask_new_app(shop, model="big").model == "big"
     assert writes(agents) == []
     assert agents.emulator.store.versions("shop-reader").all() == before
     assert by_name(http) == edition(1)
@@ -170,7 +170,7 @@ def test_a_release_cannot_name_code_outside_the_project(shop, reference):
         await store.write(ledger_path("shop"), json.loads(text), replaces=blob)
 
     in_store(shop, rewrite)
-    error = ask_new_host(shop, "booker").last_error
+    error = ask_new_app(shop, "booker").last_error
     assert (error.code, "the project's modules" in error.message) == ("code_mismatch", True)
 
 
@@ -179,7 +179,7 @@ def test_a_delegate_is_of_the_same_release(shop, agents):
     shop.cli("apply")
     (shop.root / "agents/plain.agent.md").unlink()
     model = agents.script(Call("ask_plain", {"question": "Hi"}), "Hello.", "Done.")
-    result = ask_new_host(shop, "triage")
+    result = ask_new_app(shop, "triage")
     assert result.tool_calls[0].delegate.release == 2
     assert model.prompts[1].instructions == "Plain."
 
@@ -209,12 +209,12 @@ def test_an_app_knows_what_the_released_api_may_change(shop, agents):
     shop.cli("apply")
     shop.write("api.json", api("get"))
     agents.faults.inject("server_error")
-    assert "Not retried" in ask_new_host(shop, "orders").last_error.message
+    assert "Not retried" in ask_new_app(shop, "orders").last_error.message
 
 
 def test_without_the_marker_an_app_serves_nothing_until_the_next_apply(shop, http):
     http.delete(f"/agents/{marker_name('shop')}")
-    assert ask_new_host(shop).last_error.code == "not_released"
+    assert ask_new_app(shop).last_error.code == "not_released"
     assert shop.json("apply")["changes"] == []
     assert ask(shop, released=True).text == edition(1)
 

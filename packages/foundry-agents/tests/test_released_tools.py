@@ -11,7 +11,7 @@ from foundry_agents.client.api import Api
 from foundry_agents.project import Project
 from foundry_agents.releases import binding
 from foundry_agents.releases.objects import file_ids
-from support.teams import ask, ask_new_host, clone, listed, uploaded_texts, uploads, writes
+from support.teams import ask, ask_new_app, clone, listed, uploaded_texts, uploads, writes
 
 TOTAL = "What is the total of visits?"
 
@@ -43,9 +43,9 @@ def test_data_files_are_released_and_rolled_back_with_no_store(shop, agents):
 
     app = clone(shop, "app")
     shutil.rmtree(app.root / "data")
-    assert "752" in ask_new_host(app, "analyst", question=TOTAL).text
+    assert "752" in ask_new_app(app, "analyst", question=TOTAL).text
     shop.cli("rollback")
-    assert "741" in ask_new_host(app, "analyst", question=TOTAL).text
+    assert "741" in ask_new_app(app, "analyst", question=TOTAL).text
     shop.cli("apply", "--keep", "1")
     assert len(uploaded_texts(agents)) == 2
 
@@ -60,7 +60,7 @@ def test_a_release_that_lost_a_data_file_is_not_served_again(shop, agents, http)
     error = shop.json("rollback", status=1)["last_error"]
     assert error["code"] == "release_damaged"
     assert "A data file of analyst" in error["message"]
-    assert "752" in ask_new_host(shop, "analyst", question=TOTAL).text
+    assert "752" in ask_new_app(shop, "analyst", question=TOTAL).text
 
 
 def test_a_field_that_foundry_drops_makes_no_release(shop, agents, monkeypatch):

@@ -12,7 +12,7 @@ from azure.core.credentials import AccessToken
 from starlette.responses import JSONResponse, Response
 
 from foundry_agents import Caller, Foundry, ProjectError, RunError, web
-from foundry_agents.client import connection, retries
+from foundry_agents.client import connection, failures
 from foundry_agents.client.api import Api
 from foundry_agents.errors import NotSetUpError
 from foundry_emulator.emulator import PROJECT_PATH
@@ -89,7 +89,7 @@ ROUTES = {
 
 
 async def test_a_server_error_is_tried_four_times_on_every_route(project, monkeypatch):
-    monkeypatch.setattr(retries, "SERVER_ERROR_PAUSES", [0] * len(retries.SERVER_ERROR_PAUSES))
+    monkeypatch.setattr(failures, "SERVER_ERROR_PAUSES", [0] * len(failures.SERVER_ERROR_PAUSES))
     attempts = {}
     with serve(lambda request, body: JSONResponse({}, 500)) as server:
         settings = {"FOUNDRY_PROJECT_ENDPOINT": server.url + PROJECT_PATH}

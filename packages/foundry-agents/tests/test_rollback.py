@@ -9,7 +9,7 @@ import pytest
 from support.projects import AGENTS, commit
 from support.teams import (
     ask,
-    ask_new_host,
+    ask_new_app,
     by_endpoint,
     by_name,
     clone,
@@ -104,7 +104,7 @@ def test_a_rollback_brings_back_instructions_and_documents(shop, agents, http):
     assert (report["release"], listed(report)) == (2, ["update agent shop-reader"])
     assert all("/agents/" in request for request in writes(agents))
     assert served(shop, http) == edition(2)
-    assert ask_new_host(shop, "plain").release == 2
+    assert ask_new_app(shop, "plain").release == 2
 
     shop.cli("rollback")
     assert (served(shop, http), kept_releases(shop)) == (edition(1), ["3", "2", "1*"])
@@ -150,7 +150,7 @@ def test_a_removed_agent_comes_back_as_itself_and_an_added_one_goes(shop, http):
     shop.agent("new", body="New.")
     shop.cli("apply", "--yes")
     assert by_name(http) is None
-    assert ask_new_host(shop).last_error.code == "not_released"
+    assert ask_new_app(shop).last_error.code == "not_released"
 
     assert shop.json("rollback", input="n\n", status=1)["release"] == 2
     assert by_name(http) is None
@@ -183,7 +183,7 @@ def test_a_release_that_lost_a_document_is_not_served_again(shop, agents, http):
 
 def test_an_agent_that_was_deleted_and_made_again_is_not_taken_for_its_old_self(shop, http):
     http.delete("/agents/shop-reader")
-    assert ask_new_host(shop).last_error.code == "release_damaged"
+    assert ask_new_app(shop).last_error.code == "release_damaged"
     release(shop, 2)
     assert served(shop, http) == edition(2)
     assert shop.json("rollback", status=1)["last_error"]["code"] == "release_damaged"
@@ -205,7 +205,7 @@ def test_an_apply_that_fails_halfway_puts_every_agent_back(shop, agents, http, a
 def test_a_pinned_version_is_what_apps_use_for_as_long_as_it_is_pinned(shop, http):
     pin(http, "1")
     release(shop, 2, 3, 4, 5, 6)
-    pinned = ask_new_host(shop)
+    pinned = ask_new_app(shop)
     assert (pinned.text, pinned.release) == (by_endpoint(http), 1)
     assert (by_endpoint(http), by_name(http)) == (edition(1), edition(6))
     assert ask(shop).text == edition(6)
@@ -223,7 +223,7 @@ def test_a_pin_on_what_a_rollback_brought_back_keeps_that_release(shop, http):
     pin(http, "3")  # a copy of version 1
     shop.cli("apply", "--keep", "1")
     assert kept_releases(shop) == ["3*", "1"]
-    assert ask_new_host(shop).text == edition(1)
+    assert ask_new_app(shop).text == edition(1)
 
 
 def test_a_store_that_someone_elses_agent_searches_is_left_alone(shop, agents, http):

@@ -242,7 +242,7 @@ class Busy:
 
 
 def test_no_case_starts_while_another_waits_out_throttling(project, wired, agents, monkeypatch):
-    monkeypatch.setattr("foundry_agents.client.retries.THROTTLE_PAUSES", [0.4])
+    monkeypatch.setattr("foundry_agents.client.failures.THROTTLE_PAUSES", [0.4])
     project.agent("a")
     case = {"agent": "a", "expect": {"answer": "met"}}
     project.write("checks/a.yaml", [case | {"name": f"c{n}", "ask": f"q{n}"} for n in range(6)])

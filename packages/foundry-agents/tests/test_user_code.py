@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from foundry_agents.parsing.user_code import import_object, reload_changed
+from foundry_agents.user_code import import_object, reload_changed
 from support.projects import Folder
 
 SHOP = """
@@ -26,7 +26,7 @@ def who():
 """
 START = """
 from pathlib import Path
-from foundry_agents.parsing.user_code import import_object
+from foundry_agents.user_code import import_object
 
 def load(name, reference="tools.shop:who"):
     return import_object(Path.cwd().parent / name, reference)

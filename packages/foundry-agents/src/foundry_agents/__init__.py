@@ -16,8 +16,7 @@ if TYPE_CHECKING:
         ToolFinished,
         ToolStarted,
     )
-    from .functions.agent import FoundryAgent
-    from .functions.app import FoundryFunctionApp
+    from .functions import FoundryAgent, FoundryFunctionApp
     from .results import Caller, PipelineResult, Result
     from .session import Foundry
 
@@ -45,8 +44,8 @@ __all__ = [
 _MODULES = {
     "Caller": "results",
     "Foundry": "session",
-    "FoundryAgent": "functions.agent",
-    "FoundryFunctionApp": "functions.app",
+    "FoundryAgent": "functions",
+    "FoundryFunctionApp": "functions",
     "PipelineResult": "results",
     "Result": "results",
 }

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .errors import ProjectError, suggest
+from .masking import SecretNames
 from .parsing.files import read_text
-from .secret_settings import SecretNames
 
 IDENTITY_FILE = "foundry-project.id"
 KEYS = (

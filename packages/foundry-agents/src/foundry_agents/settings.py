@@ -13,11 +13,8 @@ from dotenv.parser import Binding, parse_stream
 from .config import read_config
 from .environment import environment, lend, lend_urls
 from .errors import ProjectError, UnsetSettingError
-from .masking import Masker
+from .masking import Masker, SecretNames, find_secrets
 from .parsing.files import read_text
-from .secret_settings import SecretNames, find_secrets
-
-__all__ = ["Settings", "env_lines", "environment", "is_loopback", "read_settings"]
 
 ENDPOINT = "FOUNDRY_PROJECT_ENDPOINT"
 MODEL = "FOUNDRY_MODEL_NAME"

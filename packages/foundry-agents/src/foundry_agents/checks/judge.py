@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
 from ..client.connection import Connection
-from ..client.retries import with_retries
+from ..client.failures import with_retries
 from ..events import Listener
 from ..json_values import Json
 from ..parsing.schemas import strict_schema

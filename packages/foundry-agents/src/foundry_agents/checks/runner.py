@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING
 
-from ..client.sdk_errors import translated
+from ..client.failures import translated
 from ..concurrency import for_each
 from ..errors import FoundryError, NotSetUpError, ProjectError, RunError, UnsetSettingError
 from ..events import (

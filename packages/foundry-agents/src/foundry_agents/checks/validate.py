@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ..errors import Problems, ProjectError, UnsetSettingError
 from ..parsing.files import inside, read_text
-from ..parsing.user_code import import_object
 from ..project import Project
 from ..project.agent import Agent
 from ..settings import ENDPOINT, is_loopback, read_settings
 from ..tools.documents import BINARY, Document, Folder
 from ..tools.skills import check_skills
+from ..user_code import import_object
 from .cases import YAML_SUFFIXES, Case, files_in, read_cases, unused_files
 from .tool_names import misnamed_calls
 

@@ -130,7 +130,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     """Run a command's async part. The errors of the SDKs become RunError."""
     import asyncio
 
-    from ..client.sdk_errors import translated
+    from ..client.failures import translated
 
     with translated():
         return asyncio.run(work)

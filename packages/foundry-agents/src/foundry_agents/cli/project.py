@@ -163,7 +163,7 @@ def doctor(explain: str | None, local: bool, as_json: bool) -> bool:
     if explain is not None:
         return _explain(explain, as_json)
 
-    from ..doctor.examine import examine
+    from ..doctor import examine
     from ..project import Project
     from .display import show_findings
 

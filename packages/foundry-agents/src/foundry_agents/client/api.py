@@ -18,8 +18,7 @@ from ..errors import RunError
 from ..events import Listener, ignore
 from ..json_values import Json
 from .connection import Connection
-from .retries import with_retries
-from .sdk_errors import translated
+from .failures import translated, with_retries
 
 T = TypeVar("T")
 

@@ -16,12 +16,12 @@ from azure.identity.aio import get_bearer_token_provider
 
 from ..environment import environment
 from ..errors import ProjectError
-from ..parsing.user_code import import_object
 from ..project import Project
 from ..settings import ENDPOINT, LOCAL_MODEL, MODEL, Settings, read_settings
+from ..user_code import import_object
 from .connection import emulator_headers
 from .credentials import credential
-from .sdk_errors import sign_in_failure
+from .failures import sign_in_failure
 
 try:
     from starlette.responses import PlainTextResponse

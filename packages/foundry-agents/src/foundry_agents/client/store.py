@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 from ..concurrency import for_each
 from ..errors import RunError
 from ..settings import is_loopback
-from .retries import with_retries
+from .failures import with_retries
 
 CONDITION_FAILED = ("ConditionNotMet", "BlobAlreadyExists", "BlobNotFound")
 MAX_ENTRY_BYTES = 5000  # as Base64, within the 8 KB that metadata may have

@@ -6,7 +6,7 @@ import time
 from ..checks.expectations import Miss
 from ..checks.outcomes import Attempt
 from ..client.api import Api
-from ..client.sdk_errors import from_body
+from ..client.failures import from_body
 from ..concurrency import for_each
 from ..errors import RunError
 from ..json_values import Json

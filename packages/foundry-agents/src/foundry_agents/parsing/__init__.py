@@ -1,1 +1,1 @@
-"""Read what users write: text, YAML, schemas and their own code."""
+"""Read what users write: text, YAML, schemas, tables and Office files."""

@@ -10,12 +10,12 @@ from pydantic import BaseModel, StrictBool
 
 from ..errors import ProjectError, RunError
 from ..events import Listener
-from ..parsing.user_code import reload_changed
 from ..releases.resolver import forget_releases
 from ..results import Caller, Outcome
 from ..run.arguments import check_question
 from ..run.files import save
 from ..session import Foundry
+from ..user_code import reload_changed
 from .approvals import Approvals
 from .history import History, Thread
 from .runs import Run, Work

@@ -10,12 +10,11 @@ from ..client.connection import load_settings
 from ..environment import environment
 from ..errors import Problems
 from ..json_values import Json
-from ..masking import Masker
-from ..parsing.user_code import reload_changed
+from ..masking import Masker, SecretNames, find_secrets
 from ..project import Project
 from ..project.agent import Agent
-from ..secret_settings import SecretNames, find_secrets
 from ..settings import MODEL, is_loopback
+from ..user_code import reload_changed
 
 NOT_THE_USERS = ("__pycache__", "node_modules", "vendor", "venv")
 

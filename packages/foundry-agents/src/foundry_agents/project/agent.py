@@ -15,7 +15,6 @@ from ..errors import Problems, RunError
 from ..json_values import Json
 from ..parsing.files import StrictModel
 from ..parsing.schemas import describe, parse_strict, strict_schema
-from ..parsing.user_code import import_object
 from ..results import Caller
 from ..settings import Settings
 from ..tools.base import LoadContext, Tool
@@ -26,6 +25,7 @@ from ..tools.mcp import McpEntry
 from ..tools.registry import TOOLS, class_of
 from ..tools.skills import SkillEntry
 from ..tools.toolbox import name_problems
+from ..user_code import import_object
 from .agent_file import AgentFile
 
 

@@ -8,8 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from ..errors import Problems, ProjectError, suggest
-from ..parsing.files import Source, StrictModel, lower_case, plain_key
-from ..parsing.front_matter import Markdown, split_front_matter
+from ..parsing.files import Markdown, Source, StrictModel, lower_case, plain_key, split_front_matter
 from ..tools.approval import Group
 from ..tools.registry import KINDS
 

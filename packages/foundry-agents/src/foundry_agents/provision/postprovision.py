@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..client.sdk_errors import translated
+from ..client.failures import translated
 from ..errors import ProjectError, RunError
 from ..events import Listener
 from ..hints import TRANSIENT_DEPLOY_ERRORS, hint, is_blocked, is_closed_network

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..client.sdk_errors import translated
+from ..client.failures import translated
 from ..errors import RunError
 from ..findings import Finding
 from ..hints import hint

@@ -16,7 +16,7 @@ from azure.core.pipeline import policies
 from azure.core.rest import HttpRequest
 
 from ..client.credentials import credential
-from ..client.sdk_errors import translated
+from ..client.failures import translated
 from ..errors import ProjectError, RunError
 from ..json_values import Json
 from ..project import Project

@@ -13,7 +13,6 @@ from typing import Any
 from ..errors import ProjectError, RunError
 from ..json_values import Json
 from ..parsing.files import StrictModel
-from ..parsing.user_code import import_object
 from ..project import Project
 from ..project.agent import Agent, Audience, load_agent
 from ..project.agent_file import AgentFile, released_agent
@@ -23,6 +22,7 @@ from ..tools.functions import FunctionEntry
 from ..tools.mcp import McpEntry
 from ..tools.openapi import OpenApiEntry, OpenApiTool
 from ..tools.registry import TOOLS, class_of
+from ..user_code import import_object
 from .ledger import AppNeeds
 
 Entries = Sequence[StrictModel]

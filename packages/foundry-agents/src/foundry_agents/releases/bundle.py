@@ -21,12 +21,12 @@ import agent_bindings
 from ..client.connection import Connection
 from ..config import IDENTITY_FILE, read_config
 from ..errors import Problems, ProjectError, UnsetSettingError
+from ..folders import walk
 from ..json_values import Json
+from ..masking import find_secrets
 from ..parsing.files import read_text
-from ..parsing.folders import walk
 from ..project import Project
 from ..project.agent import Agent
-from ..secret_settings import find_secrets
 from ..settings import STORE, VARIABLE, Settings
 from ..tools.base import Tool
 from .objects import hash_of

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ..client.api import Api
 from ..client.connection import Connection
+from ..folders import walk
 from ..history import Turn
 from ..parsing.files import inside
-from ..parsing.folders import walk
 from ..tools.documents import Document, short_hash
 from .cache import Cache
 from .ledger import read_ledger

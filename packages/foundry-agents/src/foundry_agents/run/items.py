@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..client.api import Api, unless_gone
-from ..client.retries import with_retries
+from ..client.failures import with_retries
 from ..concurrency import for_each
 from ..errors import RunError
 from ..json_values import Json

@@ -9,8 +9,7 @@ import httpx2
 from pydantic_core import from_json, to_json
 
 from ..client.api import Api
-from ..client.retries import Retries, is_transient
-from ..client.sdk_errors import filtered_categories, from_body
+from ..client.failures import Retries, filtered_categories, from_body, is_transient
 from ..errors import RunError
 from ..json_values import Json, json_value
 from ..releases.resolver import Served

@@ -19,9 +19,8 @@ from agent_bindings import MCPAuthConfig
 
 from ..config import read_config
 from ..json_values import Json, json_value
-from ..masking import Masker
+from ..masking import Masker, SecretNames, find_secrets
 from ..results import Caller
-from ..secret_settings import SecretNames, find_secrets
 from ..settings import VARIABLE, Settings
 from .approval import Approvals
 from .base import CallContext, LoadContext, LocalTool, Tool

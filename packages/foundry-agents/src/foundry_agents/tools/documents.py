@@ -15,9 +15,9 @@ from pydantic import Field
 from agent_bindings.text import decode
 
 from ..errors import Problems
+from ..folders import Exclusions, portable, walk
 from ..parsing import comments, office, tables, workbooks
 from ..parsing.files import StrictModel, Texts, inside
-from ..parsing.folders import Exclusions, portable, walk
 from ..words import list_counts
 
 BINARY = {".pdf", ".docx", ".pptx"}

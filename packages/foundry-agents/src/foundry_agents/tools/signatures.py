@@ -14,10 +14,9 @@ from pydantic_core import to_json
 from typing_extensions import is_typeddict
 
 from ..json_values import Json
-from ..parsing.descriptions import description_of, read_docstring
-from ..parsing.schemas import describe, parse_strict, strict_schema
-from ..parsing.user_code import import_object
+from ..parsing.schemas import describe, description_of, parse_strict, read_docstring, strict_schema
 from ..results import Caller
+from ..user_code import import_object
 
 Parameter = inspect.Parameter
 

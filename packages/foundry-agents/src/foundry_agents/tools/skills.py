@@ -13,9 +13,8 @@ from urllib.parse import unquote
 from pydantic import ConfigDict, Field
 
 from ..errors import Problems, suggest
-from ..parsing.files import StrictModel, read_text
-from ..parsing.folders import portable, walk
-from ..parsing.front_matter import Markdown, split_front_matter
+from ..folders import portable, walk
+from ..parsing.files import Markdown, StrictModel, read_text, split_front_matter
 from .base import LoadContext, LocalTool, Tool
 from .functions import function_tool
 

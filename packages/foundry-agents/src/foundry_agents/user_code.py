@@ -20,7 +20,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import suggest
+from .errors import suggest
 
 Stamps = dict[Path, tuple[int, int]]  # the time and size of each source file
 

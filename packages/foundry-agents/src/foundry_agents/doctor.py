@@ -5,20 +5,20 @@ from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from ..checks.validate import find_errors
-from ..client.connection import Connection, connect, load_settings
-from ..client.credentials import claims, describe
-from ..client.sdk_errors import translated
-from ..client.store import Store
-from ..errors import FoundryError, NotSetUpError, RunError, UnsetSettingError
-from ..findings import Finding
-from ..hints import NO_STORE_ROLE, hint, store_role_command
-from ..project import Project
-from ..project.agent import Agent
-from ..releases.manager import Releases
-from ..run import tracing
-from ..settings import INSIGHTS, MODEL, STORE, Settings
-from ..web import probe
+from .checks.validate import find_errors
+from .client.connection import Connection, connect, load_settings
+from .client.credentials import claims, describe
+from .client.failures import translated
+from .client.store import Store
+from .errors import FoundryError, NotSetUpError, RunError, UnsetSettingError
+from .findings import Finding
+from .hints import NO_STORE_ROLE, hint, store_role_command
+from .project import Project
+from .project.agent import Agent
+from .releases.manager import Releases
+from .run import tracing
+from .settings import INSIGHTS, MODEL, STORE, Settings
+from .web import probe
 
 MOST_CHANGES_SHOWN = 10
 

@@ -1,26 +1,118 @@
-"""The `foundry` provider for agent bindings."""
+"""Agents in Azure Functions: the app, what a bound function receives, and their provider."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from inspect import Signature
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import azure.functions as func
 
 from agent_bindings import AgentCapabilities, InvocationMetadata, NoRetryError, resolve_root
+from agent_bindings.app import AgentFunctionApp
 
-from ..errors import RunError, suggest
-from ..history import ApprovalListener
-from ..hosting import hosted_foundry
-from ..project import Project
-from ..project.agent import Agent
-from ..project.agent_file import parse_agent
-from ..results import Result
-from ..settings import read_settings
-from .agent import FoundryAgent
+from .errors import RunError, suggest
+from .events import Event, Listener, ignore
+from .history import ApprovalListener
+from .hosting import Message, Reply, hosted_foundry, reply_to
+from .project import Project
+from .project.agent import Agent
+from .project.agent_file import parse_agent
+from .results import Caller, PipelineResult, Result
+from .settings import read_settings
+
+if TYPE_CHECKING:
+    from .session import Foundry
+
 
 OPTIONS = ("app_root", "model", "on_approval", "timeout")
 TIMEOUT = 200  # less than the 230 seconds that Azure gives an HTTP function to answer
+
+
+class FoundryFunctionApp(AgentFunctionApp):
+    """`defaults` are `model`, `timeout` and `on_approval`. A binding may override each."""
+
+    def __init__(
+        self,
+        *,
+        app_root: str | Path | None = None,
+        http_auth_level: func.AuthLevel | str = func.AuthLevel.FUNCTION,
+        **defaults: Any,
+    ) -> None:
+        root = resolve_root(app_root)
+        options = {**defaults, "app_root": root}
+        super().__init__(
+            provider="foundry",
+            app_root=root,
+            provider_options=options,
+            http_auth_level=http_auth_level,
+        )
+
+
+@dataclass(frozen=True)
+class FoundryAgent:
+    """One agent, for one invocation. Its methods are Foundry's, without the agent's name."""
+
+    foundry: "Foundry"
+    agent: Agent
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        conversation: str | None = None,
+        caller: Caller | None = None,
+        attach: Sequence[str | Path] = (),
+        on_event: Listener = ignore,
+    ) -> Result:
+        """Ask the agent. Pass a result's `conversation_id` to go on from there."""
+        return await self.foundry.ask(
+            self.agent,
+            question,
+            conversation=conversation,
+            caller=caller,
+            attach=attach,
+            on_event=on_event,
+        )
+
+    def stream(
+        self,
+        question: str,
+        *,
+        conversation: str | None = None,
+        caller: Caller | None = None,
+        attach: Sequence[str | Path] = (),
+    ) -> AsyncGenerator[Event, None]:
+        """The events of `ask`. The last has the result."""
+        return self.foundry.stream(
+            self.agent, question, conversation=conversation, caller=caller, attach=attach
+        )
+
+    async def resume(
+        self,
+        conversation: str,
+        *,
+        approve: bool,
+        calls: Sequence[str] | None = None,
+        reason: str | None = None,
+        caller: Caller | None = None,
+        on_event: Listener = ignore,
+    ) -> Result | PipelineResult:
+        """Approve or deny this agent's calls that wait in a conversation, and go on."""
+        return await self.foundry.resume(
+            conversation,
+            approve=approve,
+            calls=calls,
+            agent=self.agent.name,
+            reason=reason,
+            caller=caller,
+            on_event=on_event,
+        )
+
+    async def reply_to(self, message: Message, *, caller: Caller | None = None) -> Reply:
+        """Answer an end user's question or decision with only what they should see."""
+        return await reply_to(self.foundry, self.agent, message, caller)
 
 
 @dataclass(frozen=True)
