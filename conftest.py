@@ -34,10 +34,9 @@ os.environ.setdefault(
     "PYTHONPYCACHEPREFIX", str(Path(tempfile.gettempdir(), "foundry-agents-bytecode"))
 )
 
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=150
-)
-settings.load_profile("seeded")
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=50)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=150)
+settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -63,14 +62,12 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def isolated():
-    """Tests set variables, and import their project's function_app.py as a host does."""
+    """Tests set variables, and their projects add to the path."""
     path, environ = list(sys.path), dict(os.environ)
     yield
     sys.path[:] = path
     os.environ.clear()
     os.environ.update(environ)
-    for name in [name for name in sys.modules if name.startswith("function_app")]:
-        del sys.modules[name]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -48,8 +48,7 @@ CREATE VIRTUAL TABLE temp.query USING fts5(text, tokenize='porter unicode61');
 CREATE VIRTUAL TABLE temp.query_terms USING fts5vocab(temp, query, row);
 """
 TUNING = """
-PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000;
-PRAGMA temp_store = MEMORY;
+PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 10000; PRAGMA temp_store = MEMORY;
 """
 START_AFRESH = "Move it away to start afresh."
 
@@ -103,6 +102,10 @@ class Database:
         finally:
             self._connection.rollback()
 
+    def sync_to_disk(self, wanted: bool) -> None:
+        """Without it, the file still survives a killed process, but not a power cut."""
+        self._connection.execute(f"PRAGMA synchronous = {'NORMAL' if wanted else 'OFF'}")
+
     def close(self) -> None:
         """Release the file."""
         self._connection.close()
@@ -116,10 +119,12 @@ class Database:
             if found > FORMAT:
                 problem = f"it has format {found}, and this release reads {FORMAT}."
                 raise SetupError(f"Cannot open {self.path}: {problem} {START_AFRESH}")
+            self.sync_to_disk(bool(found))  # a new file has nothing to lose yet
             self._connection.executescript(TUNING)
             if not found:
                 self._connection.executescript(SCHEMA)
             self._connection.executescript(ADDITIONS + SEARCH_TABLES)
+            self.sync_to_disk(True)
         except BaseException:
             self.close()
             raise
