@@ -1,6 +1,7 @@
 """Folders of documents as they really are: wiki exports, shared drives, spreadsheets."""
 
 import os
+from zipfile import ZipFile
 
 import docx
 import openpyxl
@@ -39,14 +40,25 @@ def test_a_wiki_export_is_searched_without_its_clutter(project):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.html", "<title></title><script>a</script>"), ("a.docx", documents.saved(docx.Document()))],
-    ids=["html", "docx"],
+    [
+        ("a.html", "<!doctype html><title>A</title><script>a<b</script><p>&nbsp;&#160;</p>"),
+        ("a.htm", "<body><!-- <p>To be written.</p> --></body>"),
+        ("a.docx", documents.saved(docx.Document())),
+    ],
+    ids=["html", "comment", "docx"],
 )
-def test_a_page_or_word_file_with_no_text_stops_the_release_by_name(project, name, content):
-    project.write("docs/b.md", "x")
+def test_a_page_or_word_file_with_no_text_stops_no_question(project, agents, name, content):
+    project.write("docs/b.md", "The quince code is 111.")
     project.write(f"docs/{name}", content)
     project.agent("a", "tools: [file_search: docs]")
-    assert f"docs/{name}" in project.cli("apply", status=1).output
+    assert "docs: skipped 1 empty file." in project.cli("check").output
+    assert "111" in agents.ask("a", "What is the quince code?").text
+
+
+def test_a_word_file_that_may_be_a_scan_is_not_taken_for_empty(project):
+    with ZipFile(project.write("docs/a.docx", documents.saved(docx.Document())), "a") as archive:
+        archive.writestr("word/media/image1.png", b"\x89PNG")
+    assert paths(load_folder(project.root, "docs")) == ["a.docx"]
 
 
 def test_a_script_is_code_where_there_are_no_pages(project):

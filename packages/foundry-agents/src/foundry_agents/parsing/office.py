@@ -22,6 +22,7 @@ SHAPES = {"sp", "pic", "grpSp", "graphicFrame", "cxnSp"}
 SLIDE_PARTS = {"notesSlide", "chart", "chartEx", "diagramData", "diagramDrawing"}
 # Parsing takes long, and a part with none of these hides nothing. NUL is a sign of UTF-16.
 SIGNS_OF_HIDING = re.compile(rb"""[<:](del|moveFrom|vanish|comment\w+)\b|(show|hidden)=|\0""")
+SIGNS_OF_TEXT = re.compile(rb"[<:]t[\s>]|\0")
 
 Cut = tuple[Element, str]  # what to remove, and what to count it as, if anything
 
@@ -62,6 +63,22 @@ def without_hidden_content(data: bytes) -> tuple[bytes, Counter[str]]:
     except Exception as error:  # there are as many errors as ways to damage a file
         raise ValueError(f"a damaged file ({error}). Save it again.") from error
     raise ValueError("unpacks to more than 1 GB. Split it.")
+
+
+def is_blank_word_file(data: bytes) -> bool:
+    """Whether a DOCX file has neither text nor pictures. One with only pictures may be a scan."""
+    try:
+        archive = ZipFile(io.BytesIO(data))
+        parts = [part for part in archive.infolist() if part.filename.startswith("word/")]
+        return bool(parts) and not any(_may_have_content(archive, part) for part in parts)
+    except Exception:  # a damaged file is named when it is read
+        return False
+
+
+def _may_have_content(archive: ZipFile, part: ZipInfo) -> bool:
+    if not part.filename.endswith((".xml", ".rels", "/")) or part.file_size > 2**20:
+        return True
+    return SIGNS_OF_TEXT.search(archive.read(part)) is not None
 
 
 class _Part:

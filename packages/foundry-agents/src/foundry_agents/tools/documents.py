@@ -49,6 +49,10 @@ NOT_FOR_SEARCHING = {
 }
 SCRIPTS = {".js", ".mjs"}
 ASSET_PATH = re.compile(r"[/_](assets|static|files)/|\.min\.js$", re.IGNORECASE)
+MARKUP = re.compile(
+    r"<(script|style|title)\b.*?(</\1\s*>|\Z)|<!--.*?(-->|\Z)|<[!/?a-z][^<>]*>|&(nbsp|#160|#xa0);",
+    re.IGNORECASE | re.DOTALL,
+)
 # What an upload takes for the code interpreter. Other text goes as .txt.
 DATA = {
     *BINARY,
@@ -108,18 +112,27 @@ class Document:
         return [f"{self.path}: {note}" for note in self._upload()[1]]
 
     def is_empty(self) -> bool:
-        """Whether there is nothing in it to lose. A file that cannot be read is not empty."""
+        """Whether there is nothing in it to lose. A file that cannot be read is not empty.
+
+        If a file with no text failed to index, that one blank page would stop the whole folder.
+        """
         try:
             if self.suffix in PLAIN_TEXT and _starts_with_text(self.file):
                 return False
             size = self.file.stat().st_size
             if size == 0:
                 return True
-            if not self.searchable or self.extension not in TEXT or size > MAX_BLANK_BYTES:
+            if not self.searchable:
                 return False
+            if self.extension == ".html":
+                return _is_blank_page(decode(self._read(MAX_TEXT_BYTES)))
+            if size > MAX_BLANK_BYTES:
+                return False
+            if self.extension == ".docx":
+                return office.is_blank_word_file(self._read(MAX_BYTES))
             if self.suffix in tables.EXTENSIONS:
                 return not tables.parse_sheets(self._read(MAX_TEXT_BYTES), self.suffix)
-            return not self._text()[0].strip()
+            return self.extension in TEXT and not self._text()[0].strip()
         except (OSError, ValueError):
             return False
 
@@ -295,3 +308,13 @@ def _starts_with_text(file: Path) -> bool:
     finally:
         os.close(descriptor)
     return b"<" not in start and re.search(rb"[!-~]", start) is not None  # "<" may open a comment
+
+
+def _is_blank_page(html: str) -> bool:
+    """Whether a browser would show no text. Parsing every page of a wiki would take too long."""
+    position = 0
+    for markup in MARKUP.finditer(html):
+        if html[position : markup.start()].strip():
+            return False
+        position = markup.end()
+    return not html[position:].strip()
