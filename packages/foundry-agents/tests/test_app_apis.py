@@ -287,6 +287,31 @@ def test_an_object_cannot_set_another_parameter(project):
         find.request({"filter": {"limit": 1}})
 
 
+PET = {"required": ["kind"], "properties": {"kind": {"type": "string"}}}
+STORED = {"properties": {"id": {"readOnly": True}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        ({"type": "number", "multipleOf": 0.01}, 19.99, 19.999),
+        ({"type": "string", "enum": ["a"], "nullable": True}, None, "b"),
+        ({"allOf": [PET], "nullable": True, "type": "object"}, None, {}),
+        ({"oneOf": [{"type": "string"}], "nullable": True}, None, 1),
+        ({"allOf": [STORED, {"required": ["id", "name"]}]}, {"name": "a"}, {}),
+        ({"allOf": [STORED], "required": ["id", "name"]}, {"name": "a"}, {}),
+        ({"allOf": [STORED, {"properties": {"a": {"required": ["id"]}}}]}, {}, {"a": {}}),
+        ({"oneOf": [PET, PET], "discriminator": {"propertyName": "kind"}}, {"kind": "cat"}, {}),
+    ],
+)
+def test_what_the_api_would_take_is_sent(project, schema, valid, invalid):
+    body = {"content": {"application/json": {"schema": {"properties": {"field": schema}}}}}
+    post = endpoint(project, {"/": {"post": operation("post", requestBody=body)}})
+    assert json.loads(post.request({"field": valid}).content) == {"field": valid}
+    with pytest.raises(ValueError, match="Invalid arguments"):
+        post.request({"field": invalid})
+
+
 def test_a_body_whose_field_is_also_a_parameter_is_one_argument(project):
     body = {"content": {"application/json": {"schema": {"properties": {"id": {}}}}}}
     put = endpoint(project, {"/{id}": {"put": operation("put", ("id", "path"), requestBody=body)}})

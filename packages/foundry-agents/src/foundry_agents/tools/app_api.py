@@ -46,6 +46,7 @@ OWN_HEADERS = {
 }
 BODY_TYPES = re.compile(r"application/(json|[\w.-]+\+json)")
 WHOLE_BODY = "body"
+COMBINATIONS = ("allOf", "anyOf", "oneOf")
 
 
 @dataclass(frozen=True)
@@ -392,30 +393,35 @@ def _parameter_schema(declared: Json, parameter: Parameter, offered: list[Json])
 def _fields(body: Json, taken: Collection[str]) -> Json:
     """The fields of a plain object, if each can be an argument of its own."""
     fields: Json = body.get("properties") or {}
-    is_plain = not any(body.get(k) for k in ("allOf", "anyOf", "oneOf", "additionalProperties"))
+    is_plain = not any(body.get(k) for k in (*COMBINATIONS, "additionalProperties"))
     return fields if is_plain and fields.keys().isdisjoint(taken) else {}
 
 
-def _json_schema(written: Any) -> Any:
+def _json_schema(written: Any, unsent: Collection[str] = ()) -> Any:
     """A schema for a request, in JSON Schema. OpenAPI 3.0 has a dialect of its own."""
     if isinstance(written, list):
-        return [_json_schema(item) for item in written]
+        return [_json_schema(item, unsent) for item in written]
     if not isinstance(written, dict):
         return written
     schema = dict(written)
-    for key in ("items", "additionalProperties", "not", "allOf", "anyOf", "oneOf", "prefixItems"):
+    unsent = {*unsent, *_read_only(schema)}
+    for key in ("items", "additionalProperties", "not", "prefixItems"):
         if key in schema:
             schema[key] = _json_schema(schema[key])
+    for key in COMBINATIONS:  # their members describe the same value
+        if key in schema:
+            schema[key] = _json_schema(schema[key], unsent)
     if "properties" in schema:
         parts = schema["properties"]
-        unsent = {k for k, part in parts.items() if isinstance(part, dict) and part.get("readOnly")}
         schema["properties"] = {k: _json_schema(v) for k, v in parts.items() if k not in unsent}
-        if isinstance(schema.get("required"), list):
-            schema["required"] = [name for name in schema["required"] if name not in unsent]
+    if isinstance(schema.get("required"), list):
+        schema["required"] = [name for name in schema["required"] if name not in unsent]
+    if "discriminator" in schema and "oneOf" in schema and "anyOf" not in schema:
+        schema["anyOf"] = schema.pop("oneOf")  # several may fit, and the API tells them apart
     if schema.get("type") == "array":
         schema.setdefault("items", {})  # models' APIs refuse an array without
-    if schema.pop("nullable", False) and isinstance(schema.get("type"), str):
-        schema["type"] = [schema["type"], "null"]
+    if schema.pop("nullable", False):
+        schema = _or_null(schema)
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(flag), bool):
             is_exclusive = schema.pop(flag)
@@ -426,3 +432,25 @@ def _json_schema(written: Any) -> Any:
         with suppress(re.error):  # Python lacks some of JavaScript's, which the API then checks
             schema["pattern"] = re.compile(pattern).pattern
     return schema
+
+
+def _read_only(schema: Any) -> set[str]:
+    """The fields that only an answer has, with those that `allOf` brings in."""
+    if not isinstance(schema, dict):
+        return set()
+    parts = schema.get("properties", {})
+    own = {name for name, part in parts.items() if isinstance(part, dict) and part.get("readOnly")}
+    return own.union(*map(_read_only, schema.get("allOf", [])))
+
+
+def _or_null(schema: Json) -> Json:
+    """Generators write `nullable` beside an `enum` or an `allOf` too, which would refuse null."""
+    widened = {key: value for key, value in schema.items() if key not in COMBINATIONS}
+    if isinstance(schema.get("type"), str):
+        widened["type"] = [schema["type"], "null"]
+    if None not in schema.get("enum", [None]):
+        widened["enum"] = [*schema["enum"], None]
+    combined = {key: schema[key] for key in COMBINATIONS if key in schema}
+    if combined:
+        widened["anyOf"] = [combined, {"type": "null"}]
+    return widened

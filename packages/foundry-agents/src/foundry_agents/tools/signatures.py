@@ -2,8 +2,9 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Optional, Self, Union, get_args, get_origin, get_type_hints
@@ -220,12 +221,21 @@ def validated(schema: Json, arguments: Json) -> Json:
     from referencing import Registry
 
     kind = validators.validator_for(schema, default=Draft202012Validator)
+    kind = validators.extend(kind, {"multipleOf": _multiple_of})
     validator = kind(schema, registry=Registry())  # without one, it fetches any URL in a $ref
     error = exceptions.best_match(validator.iter_errors(arguments))
     if error:
         raise ValueError(f"Invalid arguments: {error.json_path}: {error.message}")
     parts = _parts(schema)
     return {name: part["default"] for name, part in parts.items() if "default" in part} | arguments
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Iterator[Exception]:
+    """By the decimals as they are written. The library finds 19.99 no multiple of 0.01."""
+    from jsonschema import ValidationError
+
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value} is not a multiple of {step}")
 
 
 def check_schema(schema: Json) -> None:
