@@ -112,7 +112,7 @@ def test_a_key_indented_by_mistake_does_not_become_description():
 
 
 def test_other_programs_keys_are_noted_if_they_are_harmless():
-    parsed = front("name: Helper", "model: inherit", "argument-hint: [a] [b]", "tools: false")
+    parsed = front("name: Helper", "model: Inherit", "argument-hint: [a] [b]", "tools: false")
     assert (parsed.front.name, parsed.front.model, parsed.tools) == ("Helper", None, ())
     assert parsed.notes == ("a.md:4: 'argument-hint' has no effect here.",)
 

@@ -231,6 +231,13 @@ def test_a_group_that_would_decide_nothing_is_refused(project):
         Project(project.root).agent("clerk")
 
 
+@pytest.mark.parametrize("name", ["X Tenant", "X-Tenant:", "X-Größe"])
+def test_check_finds_a_header_that_cannot_be_sent(project, name):
+    project.write("api.json", SHOP)
+    clerk(project, "https://shop.test", f"headers: {{'{name}': a}}")
+    assert f"'{name}' cannot be a header's name" in project.cli("check", status=2).output
+
+
 def test_a_server_that_is_down(project, agents, api):
     clerk(project, closed_port_url(), "approval: never")
     assert "Nothing was sent" in call(agents, "order", {"amount": 5}).tool_calls[0].output["error"]
@@ -331,6 +338,7 @@ def test_a_body_whose_field_is_also_a_parameter_is_one_argument(project):
         ("called_by: app, headers: {X-Version: 1.10}", "put quotes around"),
         ("called_by: app, auth: caller", "say with `server:`"),
         ("called_by: app, auth: caller, server: 'http://shop.test'", "plain HTTP"),
+        ("called_by: app, auth: caller, server: 'https://shop.test:80800'", "not a full"),
         ("called_by: app, server: 'https://shop.test'", "needs a key or a token"),
     ],
 )

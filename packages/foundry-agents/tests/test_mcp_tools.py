@@ -183,6 +183,12 @@ def test_check_knows_a_name_in_which_the_servers_is_cut_short(project):
     project.cli("check")
 
 
+def test_check_finds_a_port_that_cannot_be(project):
+    project.write("mcp.json", {"servers": {"desk": {"url": "https://mcp.test:80800/mcp"}}})
+    project.agent("a")
+    assert "at most 65535" in project.cli("check", status=2).output
+
+
 def test_an_untrusted_certificate_is_named(project, agents, tmp_path):
     pem = tmp_path / "server.pem"
     trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(str(pem))

@@ -132,6 +132,7 @@ def test_env_forms(project, monkeypatch):
         ("https://ai.azure.com/foundryProject/overview?x=1", "portal"),
         ("eastus.api.azureml.ms;sub;rg;project", "connection string"),
         ("http://a.services.ai.azure.com/api/projects/p", "should be `local`"),
+        ("http://127.0.0.1:80800/api/projects/p", "should be `local`"),
     ],
 )
 def test_wrong_endpoints_are_recognised_offline(project, endpoint, said):

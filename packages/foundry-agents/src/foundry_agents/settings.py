@@ -95,7 +95,7 @@ class Settings:
                 raise ProjectError(f"{ENDPOINT} {problem}. It should look like {ENDPOINT_FORM}.")
         scheme = "https?" if is_loopback(given) else "https"
         form = rf"(?i:{scheme})://([\w.-]+|\[::1\])(:\d{{1,5}})?/api/projects/[\w.-]+"
-        if not re.fullmatch(form, given):
+        if not re.fullmatch(form, given) or has_bad_port(given):
             raise ProjectError(f"{ENDPOINT} should be `local`, or look like {ENDPOINT_FORM}.")
         return given
 
@@ -104,7 +104,7 @@ class Settings:
         given = self.get(STORE).rstrip("/")
         # A query would be a key in a setting that is printed. Only a test server may have one.
         form = r"(?i:https?)://\S+/\S+" if is_loopback(given) else r"(?i:https)://[\w.-]+/[\w-]+"
-        if given and not re.fullmatch(form, given):
+        if given and (not re.fullmatch(form, given) or has_bad_port(given)):
             raise ProjectError(f"{STORE} should look like {STORE_FORM}.")
         return given
 
@@ -176,3 +176,9 @@ def is_loopback(url: str) -> bool:
     except ValueError:
         return False
     return bool(re.fullmatch(r"localhost\.?|127(\.\d+){1,3}|::1|0\.0\.0\.0", host))
+
+
+def has_bad_port(url: str) -> bool:
+    """Whether its port is past 65535, which HTTP clients notice only as they connect."""
+    port = re.match(r"\w+://[^/]*:(\d+)(/|$)", url)
+    return port is not None and int(port[1]) > 65535

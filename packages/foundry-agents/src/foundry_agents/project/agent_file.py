@@ -85,7 +85,7 @@ class FrontMatter(StrictModel):
     @field_validator("model")
     @classmethod
     def _inherit_is_the_default(cls, model: str | None) -> str | None:
-        return None if model == "inherit" else model
+        return None if lower_case(model) == "inherit" else model
 
     @field_validator("reasoning", mode="before")
     @classmethod

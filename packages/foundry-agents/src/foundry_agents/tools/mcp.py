@@ -11,7 +11,7 @@ from agent_bindings import MCPServerDefinition
 
 from ..errors import ProjectError, suggest
 from ..parsing.files import StrictModel
-from ..settings import VARIABLE, Settings
+from ..settings import VARIABLE, Settings, has_bad_port
 from .approval import ApprovalEntry, Approvals
 from .base import LoadContext, LocalTool, OpenContext, Tool
 from .documents import short_hash
@@ -79,6 +79,8 @@ class McpTool(Tool):
         url = settings.expand(config.url, self._place)
         if not re.fullmatch(r"https?://[^\s/]+\S*", url, re.IGNORECASE):
             raise ProjectError(f"{self._place}: the url must start with http:// or https://.")
+        if has_bad_port(url):
+            raise ProjectError(f"{self._place}: the url's port must be at most 65535.")
         may_hold_secret = re.search("[@?]", url) or VARIABLE.search(config.url)
         if is_exposed(url) and (may_hold_secret or config.headers or config.auth):
             raise ProjectError(

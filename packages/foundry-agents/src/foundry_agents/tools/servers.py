@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from agent_bindings import MCPAuthConfig
 
 from ..errors import ProjectError, UnsetSettingError
-from ..settings import VARIABLE, Settings, is_loopback
+from ..settings import VARIABLE, Settings, has_bad_port, is_loopback
 from .base import OpenContext
 
 ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/\S*)?", re.IGNORECASE)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 PLACEHOLDER = re.compile(
     r"[<>{}]|//(your-|placeholder\b|change-?me\b|replace-?me\b|(todo|xxx+)(/|$))"
     r"|//([^/]*\.)?(example(\.(com|org|net))?|invalid)(:\d+)?(/|$)",
@@ -47,7 +48,7 @@ class BaseUrl:
             return f"holds a password or a query, which would be stored or logged. {advice}"
         if PLACEHOLDER.search(url):
             return f"{url} is a placeholder. Give the real one with `server:`"
-        if not ADDRESS.fullmatch(url):
+        if not ADDRESS.fullmatch(url) or has_bad_port(url):
             return f"{url!r} is not a full http(s) address. Give one with `server:`"
         if self.sends_key and is_exposed(url):
             return f"{url} is plain HTTP, which would expose the key. Use https"
@@ -72,8 +73,12 @@ class SignIn:
         """The headers with their variables filled in."""
         written = self._sent_headers().items()
         headers = {name: settings.expand(value, self.place).strip() for name, value in written}
-        if not all(map(fits_header, [*headers, *headers.values()])):
-            raise ProjectError(f"{self.place}: a header may only hold printable ASCII.")
+        for name, value in headers.items():
+            if not HEADER_NAME.fullmatch(name):
+                advice = "Use letters (a to z), digits and hyphens."
+                raise ProjectError(f"{self.place}: {name!r} cannot be a header's name. {advice}")
+            if not fits_header(value):
+                raise ProjectError(f"{self.place}: a header may only hold printable ASCII.")
         return headers
 
     async def token(self, context: OpenContext) -> str | None:
