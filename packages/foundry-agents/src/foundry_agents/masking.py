@@ -17,6 +17,8 @@ from urllib.parse import unquote
 
 from .errors import ProjectError, RunError
 
+# Which settings are secrets
+
 CONNECTION = "FOUNDRY_CONNECTION_"
 MIN_LENGTH = 4  # masking a shorter value would garble ordinary text
 
@@ -36,30 +38,6 @@ NAME_OF_SOMETHING_ELSE = re.compile(
     r"|(?<!WEBHOOK)(?<!SECRET)(?<!SAS)_UR[LI]$|_(HOST|HOSTNAME|SERVER|DOMAIN|PORT)$"
     r"|(^|_)(SORT|PARTITION|ROW|CACHE|PROJECT|PUBLIC)_?KEY$"
 )
-
-URL_PASSWORD = re.compile(r"""://[^/:@\s[]*:(?!\d+[/?,;"'])(\S+?)@(?![^/?\s]*@)""")
-UNNAMED_PARTS = (
-    URL_PASSWORD,
-    re.compile(r"://([\w-]*[A-Za-z0-9]{16}[\w-]*)@"),  # a token in place of a user
-    re.compile(r"^[\w.-]+:(?!//)(\S+)@(?:tcp|unix)\("),  # MySQL's user:password@tcp(host)
-    re.compile(r"^(?:jdbc:oracle:\w+:)?\w+/([^\s/@]+)@(?://|\(|[\w.-]+:\d+[:/])"),  # Oracle's
-    re.compile(r"^(?:bearer|basic|token) +(\S+)$", re.IGNORECASE),
-)
-FIELD = re.compile(r"""(?<![\w-])([A-Za-z][\w-]*)(?: *= *|["']\s*:\s*(?=["']))""")
-QUOTED = re.compile(r"""'((?:\\.|''|[^'])*)'|"((?:\\.|""|[^"])*)"|\{((?:\}\}|[^}])*)\}""")
-NEXT_FIELD = re.compile(r";[\w ]+=|[,&\s]\w+=")
-UNQUOTED = {";": r"[^;\n]*", ",": r"[^,\n]*", "?": r"[^&\s]*", "&": r"[^&\s]*"}  # by separator
-
-
-MASK = "***"
-NOTE = f"A secret in this result was replaced by {MASK}, which is not the real value."
-WORD_LENGTH = 12  # a shorter secret may be an ordinary word or number by chance
-# An escape such as %3D or \n ends in a letter or digit, and yet a word may start after it.
-WORD_START = re.compile(
-    r"(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{4})"
-)
-WORD_END = re.compile(r"(?![A-Za-z0-9])")
-LOOK_BEHIND = 6  # the most that WORD_START looks at
 
 
 @dataclass(frozen=True)
@@ -81,7 +59,7 @@ class SecretNames:
     def is_secret(self, name: str) -> bool:
         """Whether a setting of this name holds a secret, whatever its value."""
         name = name.upper()
-        return name in self.secrets or (name not in self.not_secrets and is_secret_name(name))
+        return name in self.secrets or (name not in self.not_secrets and _is_secret_name(name))
 
 
 def find_secrets(
@@ -98,23 +76,6 @@ def find_secrets(
     return found
 
 
-def is_secret_name(name: str) -> bool:
-    """Whether a setting of this name holds a secret, whatever its value."""
-    name = name.upper()
-    if name.startswith(CONNECTION) or name == "IDENTITY_HEADER":
-        return True
-    if NAME_OF_SOMETHING_ELSE.search(name) or KEY_OF_DATA.search(name):
-        return False
-    return bool(SECRET_NAME.search(name))
-
-
-def passwords_in(text: str) -> list[str]:
-    """The passwords and keys of the URLs and connection strings that a text quotes."""
-    named = r"PASSWORD$|PASSWD$|^PWD$|SECRET$|(ACCOUNT|ACCESS|API)_?KEY$|ACCESS_?TOKEN$|^SIG$"
-    fields = [value for name, value in _fields(text, re.compile(named))]
-    return list(filter(_can_be_masked, URL_PASSWORD.findall(text) + fields))
-
-
 @lru_cache(maxsize=1024)  # a Function App reads the settings for each invocation
 def _secrets_in(name: str, value: str, is_declared: bool, in_env_file: bool) -> tuple[str, ...]:
     found = list(_secret_parts(value))
@@ -126,16 +87,20 @@ def _secrets_in(name: str, value: str, is_declared: bool, in_env_file: bool) -> 
     return tuple(filter(_can_be_masked, dict.fromkeys(found)))
 
 
-def _can_be_masked(value: str) -> bool:
-    return len(value) >= MIN_LENGTH and value.lower() not in ("true", "false", "none", "null")
-
-
 def _is_secret(name: str, value: str) -> bool:
-    if is_secret_name(name):
+    if _is_secret_name(name):
         return True
     if NAME_OF_SOMETHING_ELSE.search(name) or not DOUBTFUL_NAME.search(name):
         return False
     return _mixes_letters_and_digits(value)
+
+
+def _is_secret_name(name: str) -> bool:
+    if name.startswith(CONNECTION) or name == "IDENTITY_HEADER":
+        return True
+    if NAME_OF_SOMETHING_ELSE.search(name) or KEY_OF_DATA.search(name):
+        return False
+    return bool(SECRET_NAME.search(name))
 
 
 def _mixes_letters_and_digits(value: str) -> bool:
@@ -153,6 +118,26 @@ def _looks_generated(value: str) -> bool:
     return False
 
 
+def _can_be_masked(value: str) -> bool:
+    return len(value) >= MIN_LENGTH and value.lower() not in ("true", "false", "none", "null")
+
+
+# The secrets inside a URL or a connection string
+
+URL_PASSWORD = re.compile(r"""://[^/:@\s[]*:(?!\d+[/?,;"'])(\S+?)@(?![^/?\s]*@)""")
+UNNAMED_PARTS = (
+    URL_PASSWORD,
+    re.compile(r"://([\w-]*[A-Za-z0-9]{16}[\w-]*)@"),  # a token in place of a user
+    re.compile(r"^[\w.-]+:(?!//)(\S+)@(?:tcp|unix)\("),  # MySQL's user:password@tcp(host)
+    re.compile(r"^(?:jdbc:oracle:\w+:)?\w+/([^\s/@]+)@(?://|\(|[\w.-]+:\d+[:/])"),  # Oracle's
+    re.compile(r"^(?:bearer|basic|token) +(\S+)$", re.IGNORECASE),
+)
+FIELD = re.compile(r"""(?<![\w-])([A-Za-z][\w-]*)(?: *= *|["']\s*:\s*(?=["']))""")
+QUOTED = re.compile(r"""'((?:\\.|''|[^'])*)'|"((?:\\.|""|[^"])*)"|\{((?:\}\}|[^}])*)\}""")
+NEXT_FIELD = re.compile(r";[\w ]+=|[,&\s]\w+=")
+UNQUOTED = {";": r"[^;\n]*", ",": r"[^,\n]*", "?": r"[^&\s]*", "&": r"[^&\s]*"}  # by separator
+
+
 def _secret_parts(value: str) -> Iterator[str]:
     for pattern in UNNAMED_PARTS:
         yield from pattern.findall(value)
@@ -163,6 +148,13 @@ def _secret_parts(value: str) -> Iterator[str]:
                 yield part
         elif name.endswith(("PWD", "SIG", "SIGNATURE")) or _is_secret(name, part):
             yield part
+
+
+def _passwords_in(text: str) -> list[str]:
+    """The passwords and keys of the URLs and connection strings that a text quotes."""
+    named = r"PASSWORD$|PASSWD$|^PWD$|SECRET$|(ACCOUNT|ACCESS|API)_?KEY$|ACCESS_?TOKEN$|^SIG$"
+    fields = [value for name, value in _fields(text, re.compile(named))]
+    return list(filter(_can_be_masked, URL_PASSWORD.findall(text) + fields))
 
 
 def _fields(text: str, named: re.Pattern[str]) -> Iterator[tuple[str, str]]:
@@ -193,6 +185,19 @@ def _bare_value(before: str, rest: str) -> str:
         separator = following[0][0]
     value: str = re.findall("^" + UNQUOTED.get(separator, r"\S*"), rest)[0]
     return value.strip().removesuffix(";")
+
+
+# Keeping them out of text
+
+MASK = "***"
+NOTE = f"A secret in this result was replaced by {MASK}, which is not the real value."
+WORD_LENGTH = 12  # a shorter secret may be an ordinary word or number by chance
+# An escape such as %3D or \n ends in a letter or digit, and yet a word may start after it.
+WORD_START = re.compile(
+    r"(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{4})"
+)
+WORD_END = re.compile(r"(?![A-Za-z0-9])")
+LOOK_BEHIND = 6  # the most that WORD_START looks at
 
 
 class Masker:
@@ -240,7 +245,7 @@ class Masker:
 
     def error(self, message: str) -> str:
         """An error's text without secrets, or the password of any connection string it quotes."""
-        quoted = [_Pattern(Secret("", found), found) for found in set(passwords_in(message))]
+        quoted = [_Pattern(Secret("", found), found) for found in set(_passwords_in(message))]
         return _replace(message, _find(self._all + quoted, message))
 
     @contextmanager

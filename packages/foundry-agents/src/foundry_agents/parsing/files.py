@@ -16,36 +16,49 @@ from agent_bindings.text import decode
 
 from ..errors import ProjectError, suggest
 
+# Text and paths
+
 MAX_BYTES = 1_000_000
-MAX_DEPTH = 100
-MAX_EXPANDED = 50_000_000  # characters, with every alias written out
-COLLECTION_SIZE = 20  # what a list or a mapping counts for, in characters
-SCALAR_SIZE = 4  # what a scalar counts for, beside its text
-SCALARS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"-?(0|[1-9][0-9]{0,30})",
-    "float": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?",
-    "merge": "<<",
-}
-
-T = TypeVar("T", bound=BaseModel)
 
 
-FENCE = re.compile(r"\s*-{3,}")
-PROSE_KEY = re.compile(r"(name|description|argument-hint) *:(?= |$)", re.IGNORECASE)
-ANY_KEY = re.compile(r"\s*(- +)?[\w-]+ *:( |$)")
-# What YAML would cut off, refuse, or take for something other than text.
-TRIPS_YAML = re.compile(r"\s#|:(\s|$)|^[\[{*&!@`%#]")
-# Quotes, a block, an anchor, a tag or an alias: the writer knows YAML, and means it.
-MEANT_AS_YAML = re.compile(r"""['"|>]|&\w|!!|\*\w+$""")
-# As in YAML, except for the `#releases` and `# of seats` that are part of a sentence.
-COMMENT = re.compile(r"(\s\s|\t)#.*| #(?! of\b)([\s#].*)?$")
-MAY_BE_PROSE = re.compile(r"[^\s.!?] # (?!of\b)|^\s\s+#\w")
-COMMENT_NOTE = (
-    "the text from `#` on is taken for a comment. "
-    "Put quotes around the whole value to keep it, or two spaces and `# ` before a comment."
-)
+def read_bytes(path: Path, name: str, limit: int = MAX_BYTES) -> bytes:
+    """A file's bytes. `name` is what an error calls the file."""
+    try:
+        if path.stat().st_size > limit:
+            raise ProjectError(f"{name}: larger than the limit of {limit:,} bytes.")
+        return path.read_bytes()
+    except OSError as error:
+        raise ProjectError(f"{name}: cannot be read: {error.strerror}.") from None
+
+
+def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> str:
+    """A file's text, with no BOM and with LF line endings."""
+    data = read_bytes(path, name, limit)
+    try:
+        return with_line_feeds(decode(data))
+    except ValueError as error:
+        raise ProjectError(f"{name}: {error}") from None
+
+
+def with_line_feeds(text: str) -> str:
+    """The text with every line ending as LF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def inside(root: Path, given: str, base: Path | None = None) -> Path:
+    """A path that a user wrote, which has to exist and to stay in the project."""
+    path = Path(os.path.realpath((base or root) / given.strip().replace("\\", "/")))
+    if not path.is_relative_to(root):
+        raise ValueError(f"{given} is outside the project.")
+    if path.exists():
+        return path
+    neighbours = [entry.name for entry in path.parent.glob("*")]
+    if not neighbours:
+        raise ValueError(f"{given} does not exist.")
+    raise ValueError(f"{given} does not exist. {suggest(path.name, neighbours)}")
+
+
+# The keys that a file may have
 
 
 def plain_key(key: str) -> str:
@@ -85,41 +98,21 @@ class StrictModel(BaseModel):
         return lowered
 
 
-def read_bytes(path: Path, name: str, limit: int = MAX_BYTES) -> bytes:
-    """A file's bytes. `name` is what an error calls the file."""
-    try:
-        if path.stat().st_size > limit:
-            raise ProjectError(f"{name}: larger than the limit of {limit:,} bytes.")
-        return path.read_bytes()
-    except OSError as error:
-        raise ProjectError(f"{name}: cannot be read: {error.strerror}.") from None
+# YAML and JSON
 
+MAX_DEPTH = 100
+MAX_EXPANDED = 50_000_000  # characters, with every alias written out
+COLLECTION_SIZE = 20  # what a list or a mapping counts for, in characters
+SCALAR_SIZE = 4  # what a scalar counts for, beside its text
+SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9][0-9]{0,30})",
+    "float": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?",
+    "merge": "<<",
+}
 
-def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> str:
-    """A file's text, with no BOM and with LF line endings."""
-    data = read_bytes(path, name, limit)
-    try:
-        return with_line_feeds(decode(data))
-    except ValueError as error:
-        raise ProjectError(f"{name}: {error}") from None
-
-
-def with_line_feeds(text: str) -> str:
-    """The text with every line ending as LF."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def inside(root: Path, given: str, base: Path | None = None) -> Path:
-    """A path that a user wrote, which has to exist and to stay in the project."""
-    path = Path(os.path.realpath((base or root) / given.strip().replace("\\", "/")))
-    if not path.is_relative_to(root):
-        raise ValueError(f"{given} is outside the project.")
-    if path.exists():
-        return path
-    neighbours = [entry.name for entry in path.parent.glob("*")]
-    if not neighbours:
-        raise ValueError(f"{given} does not exist.")
-    raise ValueError(f"{given} does not exist. {suggest(path.name, neighbours)}")
+T = TypeVar("T", bound=BaseModel)
 
 
 class Source:
@@ -309,6 +302,24 @@ def _check_limits(text: str) -> None:
             raise _RefusedError(
                 event, f"its aliases expand past the limit of {MAX_EXPANDED:,} characters"
             )
+
+
+# Front matter
+
+FENCE = re.compile(r"\s*-{3,}")
+PROSE_KEY = re.compile(r"(name|description|argument-hint) *:(?= |$)", re.IGNORECASE)
+ANY_KEY = re.compile(r"\s*(- +)?[\w-]+ *:( |$)")
+# What YAML would cut off, refuse, or take for something other than text.
+TRIPS_YAML = re.compile(r"\s#|:(\s|$)|^[\[{*&!@`%#]")
+# Quotes, a block, an anchor, a tag or an alias: the writer knows YAML, and means it.
+MEANT_AS_YAML = re.compile(r"""['"|>]|&\w|!!|\*\w+$""")
+# As in YAML, except for the `#releases` and `# of seats` that are part of a sentence.
+COMMENT = re.compile(r"(\s\s|\t)#.*| #(?! of\b)([\s#].*)?$")
+MAY_BE_PROSE = re.compile(r"[^\s.!?] # (?!of\b)|^\s\s+#\w")
+COMMENT_NOTE = (
+    "the text from `#` on is taken for a comment. "
+    "Put quotes around the whole value to keep it, or two spaces and `# ` before a comment."
+)
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,24 @@
 """A tool's parameters, from a Python signature or a JSON Schema, and the check of arguments."""
 
 import inspect
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Optional, Self, Union, get_args, get_origin, get_type_hints
 
+import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 from typing_extensions import is_typeddict
 
 from ..json_values import Json
-from ..parsing.schemas import describe, description_of, parse_strict, read_docstring, strict_schema
+from ..parsing.schemas import describe, description_of, parse_strict, strict_schema
 from ..results import Caller
 from ..user_code import import_object
 
@@ -29,6 +32,8 @@ JSON_TYPES = {
     "array": list,
     "object": dict,
 }
+# The words with which the styles of docstring introduce parameters.
+MARKUP = {"arg", "args", "arguments", "optional", "param", "parameters", "params", "type"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     """Read a function's types and docstring. What cannot be a tool is a `ValueError`."""
     parameters = Parameters.read(function, name)
     names = [p.name for p in (*parameters.for_model, *parameters.for_caller)]
-    description, described = read_docstring(function, names)
+    description, described = _read_docstring(function, names)
     # Fields are numbered and aliased, since a parameter may have a name that pydantic reserves.
     fields: Json = {
         f"p{number}": _field(parameter, described.get(parameter.name))
@@ -113,6 +118,39 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     if _holds_caller(model.__pydantic_core_schema__):
         raise ValueError(f"{name}: the model could make up this Caller. Give it its own parameter.")
     return Signature(description, schema, model, parameters)
+
+
+def _read_docstring(
+    function: Callable[..., Any], parameters: Collection[str]
+) -> tuple[str, dict[str, str]]:
+    """What describes the function, and what describes each of these parameters.
+
+    The parser drops what it does not recognise. If the parts lack any word of the docstring,
+    the function is described by all of it.
+    """
+    text = (inspect.getdoc(function) or "").strip()
+    try:
+        parsed = docstring_parser.parse(text)
+    except (docstring_parser.ParseError, IndexError):  # the second, on a line such as `:: a`
+        return text, {}
+    summary = (parsed.description or "").strip()
+    described: dict[str, str] = {}
+    types = []
+    for entry in parsed.params:
+        # Names may stand in a list, in backticks, or several together, as in `x, y : int`.
+        names = [name for name in _words(entry.arg_name) if name in parameters]
+        if names and entry.description:
+            described |= dict.fromkeys(names, entry.description)
+            types.append(entry.type_name or "")
+    kept = [summary, *described.values(), *types]
+    lost = Counter(_words(text)) - Counter(_words(" ".join(kept)))
+    if all(word in described or word.lower() in MARKUP for word in lost):
+        return summary, described
+    return text, described
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text)
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
@@ -221,7 +259,7 @@ def validated(schema: Json, arguments: Json) -> Json:
     from referencing import Registry
 
     kind = validators.validator_for(schema, default=Draft202012Validator)
-    kind = validators.extend(kind, {"multipleOf": _multiple_of})
+    kind = validators.extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
     validator = kind(schema, registry=Registry())  # without one, it fetches any URL in a $ref
     error = exceptions.best_match(validator.iter_errors(arguments))
     if error:
