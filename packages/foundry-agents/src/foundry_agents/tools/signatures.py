@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Optional, Self, Union, get_args, get_origin, get_type_hints
@@ -258,8 +259,7 @@ def validated(schema: Json, arguments: Json) -> Json:
     from jsonschema import Draft202012Validator, exceptions, validators  # slow to import
     from referencing import Registry
 
-    kind = validators.validator_for(schema, default=Draft202012Validator)
-    kind = validators.extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+    kind = _with_exact_multiples(validators.validator_for(schema, default=Draft202012Validator))
     validator = kind(schema, registry=Registry())  # without one, it fetches any URL in a $ref
     error = exceptions.best_match(validator.iter_errors(arguments))
     if error:
@@ -268,12 +268,16 @@ def validated(schema: Json, arguments: Json) -> Json:
     return {name: part["default"] for name, part in parts.items() if "default" in part} | arguments
 
 
-def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Iterator[Exception]:
-    """By the decimals as they are written. The library finds 19.99 no multiple of 0.01."""
-    from jsonschema import ValidationError
+@cache  # making a class takes longer than most calls
+def _with_exact_multiples(kind: Any) -> Any:
+    """A kind of validator that goes by the decimals. With floats, 19.99 is no multiple of 0.01."""
+    from jsonschema import ValidationError, validators
 
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield ValidationError(f"{value} is not a multiple of {step}")
+    def multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Iterator[Exception]:
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+            yield ValidationError(f"{value} is not a multiple of {step}")
+
+    return validators.extend(kind, {"multipleOf": multiple_of})  # type: ignore[no-untyped-call]
 
 
 def check_schema(schema: Json) -> None:
