@@ -1,8 +1,12 @@
 """Functions as people annotate them, who is asking, and fields with defaults."""
 
+from typing import Annotated
+
 import pytest
+from pydantic import BaseModel, Field
 
 from foundry_agents import Caller, ProjectError
+from foundry_agents.parsing.schemas import strict_schema
 from foundry_agents.project import Project
 from foundry_agents.testing import Call
 
@@ -195,3 +199,11 @@ def test_a_generator_gives_all_that_it_yields(project, agents, name):
     project.agent("a", f"tools: [function: tools.styles:{name}]")
     agents.script(Call(name, {"up_to": 2}), "Done.")
     assert agents.ask("a", "Go").tool_calls[0].output == [0, 1]
+
+
+@pytest.mark.parametrize("option", ["alias", "validation_alias"])
+def test_a_field_under_another_name_keeps_its_description(option):
+    class Address(BaseModel):
+        code: Annotated[str, "A postal code"] = Field(**{option: "zip"})
+
+    assert strict_schema(Address)["properties"]["zip"]["description"] == "A postal code"

@@ -98,10 +98,12 @@ def _literal(token: str) -> str:
 
 
 def _number(value: Decimal, sections: list[Section]) -> str:
-    section, has_own_sign = _section_for(value, [s for s in sections[:3] if "@" not in s])
+    for_numbers = [section for section in sections[:3] if "@" not in section]
+    section, has_own_sign = _section_for(value, for_numbers)
     text = _unsigned(abs(value), section).strip()
-    if has_own_sign and section != sections[0]:  # colour alone, as in 0;[Red]0, would be lost
-        has_own_sign = text != _unsigned(abs(value), sections[0]).strip()
+    if value < 0 and has_own_sign:  # colour alone, as in 0;[Red]0, would be lost
+        for_positive, _ = _section_for(-value, for_numbers)
+        has_own_sign = text != _unsigned(-value, for_positive).strip()
     if value >= 0 or has_own_sign or text == _unsigned(Decimal(0), section).strip():
         return text  # what is rounded to zero has no sign
     return f"-{text}"

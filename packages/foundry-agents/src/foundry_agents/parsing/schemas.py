@@ -45,7 +45,7 @@ class _DescribedSchema(GenerateJsonSchema):
         properties = described.get("properties", {})
         for name, field in schema["cls"].model_fields.items():
             text = _last_text(field.metadata) or description_of(field.annotation)
-            key = field.alias or name
+            key = field.validation_alias if isinstance(field.validation_alias, str) else name
             if text and key in properties:
                 properties[key].setdefault("description", text)
         return described
