@@ -225,6 +225,30 @@ def test_cases_run_side_by_side(project, wired, agents, command, folder):
     assert [(r["name"], r["status"]) for r in results] == [(f"c{n}", "passed") for n in range(16)]
 
 
+def test_the_repeats_of_an_eval_run_side_by_side(project, wired, agents):
+    project.agent("a")
+    project.write("evals/a.csv", "question,contains\nHi,met\nHello,met")
+    agents.emulator.model = Meeting(8)
+    assert project.json("eval", "--repeat", "4")["counts"]["passed"] == 8
+
+
+def test_an_eval_asks_every_case_before_it_repeats_one(project, wired, agents):
+    project.agent("a")
+    project.write("evals/a.csv", "question,contains\nOne,met\nTwo,met")
+    model = agents.script(*["Met."] * 4)
+    project.cli("eval", "--repeat", "2", "--jobs", "1")
+    assert [prompt.messages[-1]["content"] for prompt in model.prompts] == ["One", "Two"] * 2
+
+
+def test_the_repeats_of_a_check_follow_each_other(project, wired, agents):
+    project.agent("a")
+    turns = [{"ask": ask, "expect": {"answer": "met"}} for ask in ("One", "Two")]
+    project.write("checks/a.yaml", {"name": "c", "agent": "a", "turns": turns})
+    model = agents.script(*["Met."] * 8)
+    project.cli("smoke_test", "--repeat", "4")
+    assert [prompt.messages[-1]["content"] for prompt in model.prompts] == ["One", "Two"] * 4
+
+
 class Busy:
     """A model that throttles the first question, and meanwhile answers any other."""
 

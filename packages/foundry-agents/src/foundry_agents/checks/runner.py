@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -60,7 +60,7 @@ JUDGE_HINT = f"Judging needs a real model. {JUDGE_MODEL} names its deployment."
 
 @dataclass(frozen=True)
 class CaseRunner:
-    """Runs up to `jobs` cases at once, each `repeat` times in a row."""
+    """Runs each case `repeat` times, with up to `jobs` runs at once."""
 
     kind: Kind
     repeat: int = 1
@@ -83,7 +83,8 @@ class CaseRunner:
         ]
         # The sides alternate, so that both meet the same load and an interrupted run compares.
         work = [
-            (side, case, report.cases[number])
+            (side, case, report.cases[number], runs)
+            for runs in self._runs_in_a_row()
             for number, case in enumerate(cases)
             for side, report in zip(sides, reports, strict=True)
         ]
@@ -105,9 +106,11 @@ class CaseRunner:
         attempts = [Attempt() for _ in range(self.repeat)]
         return CaseResult(mask(case.name), mask(case.all_turns[0].ask), attempts)
 
-    async def fill_in(self, foundry: Foundry, case: Case, result: CaseResult) -> None:
-        """Make a case's runs one after another, since its tools may change what it looks at."""
-        for number in range(self.repeat):
+    async def fill_in(
+        self, foundry: Foundry, case: Case, result: CaseResult, runs: Sequence[int]
+    ) -> None:
+        """Make the case's runs that have these numbers, one after another."""
+        for number in runs:
             async with self._yielding_to_throttled() as listener:
                 run = _CaseRun(foundry, case, listener).run
                 attempt = await (self.recorder.run(foundry, case, run) if self.recorder else run())
@@ -116,6 +119,16 @@ class CaseRunner:
             result.attempts[number] = attempt
             if self.on_done:
                 self.on_done(result.name)
+
+    def _runs_in_a_row(self) -> list[Sequence[int]]:
+        """The numbers of a case's runs, in groups that may go side by side.
+
+        Every run of a check has to pass, so none may meet what another's tools are changing. An
+        eval needs many runs for its figures, and would be slow if they waited for each other.
+        """
+        if self.kind == "checks":
+            return [range(self.repeat)]
+        return [[number] for number in range(self.repeat)]
 
     @asynccontextmanager
     async def _yielding_to_throttled(self) -> AsyncIterator[Listener]:
@@ -159,7 +172,7 @@ async def run_case(foundry: Foundry, case: Case, replay_on: "Emulator | None" = 
         recorder = Recorder("checks", records=False, emulator=replay_on)
     runner = CaseRunner("checks", recorder=recorder)
     result = runner.start(foundry, case)
-    await runner.fill_in(foundry, case, result)
+    await runner.fill_in(foundry, case, result, [0])
     return result
 
 

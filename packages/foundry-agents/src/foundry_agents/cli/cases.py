@@ -33,7 +33,7 @@ RUN_OPTIONS = [
         type=click.IntRange(1, 200),
         default=16,
         show_default=True,
-        help="The most cases that run at once.",
+        help="The most runs at once.",
     ),
     click.option(
         "--record", is_flag=True, help="Ask a real model, and keep its turns in recordings/."
