@@ -109,13 +109,14 @@ def test_approvals_gives_each_decider_a_command_that_works(wired, agents):
     wired.write("tools/shop.py", "".join(f"def {name}(): return 1\n" for name in "abc"))
     wired.agent(
         "buyer",
+        "for: [staff]",
         "tools:",
         "  - {function: 'tools.shop:a', approval: {by: managers}}",
         "  - {function: 'tools.shop:b', approval: {by: finance}}",
         "  - {function: 'tools.shop:c', approval: always}",
     )
     agents.script([Call("a"), Call("b"), Call("c")], "Done.")
-    wired.cli("ask", "buyer", "Order it", "--caller", "ada", status=3)
+    wired.cli("ask", "buyer", "Order it", "--caller", "ada", "--group", "staff", status=3)
 
     shown = wired.cli("approvals").stdout.splitlines()
     commands = [line.removeprefix("uv run agents ") for line in shown if line.startswith("uv run")]
@@ -147,6 +148,15 @@ def test_chat_keeps_one_conversation(samples):
     assert "22°C" in shown
     assert "25°C" not in shown
     assert shown.count("conv_") == 1
+
+
+@pytest.mark.slow
+def test_piped_questions_are_utf_8_on_every_system(wired, agents):
+    wired.agent("a")
+    model = agents.script("Yes.")
+    as_on_windows = {"PYTHONIOENCODING": "cp1252"}
+    wired.run(*AGENTS, "chat", "a", input="\ufeffIs Łódź open?\r\n", env=as_on_windows)
+    assert model.prompts[0].messages[-1]["content"] == "Is Łódź open?"
 
 
 @pytest.mark.slow

@@ -61,6 +61,8 @@ class EntryPoint(click.Command):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows is not UTF-8
                 stream.reconfigure(encoding="utf-8", errors="replace")
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
         if "--json" in sys.argv:
             # A program that a user's tool starts writes to descriptor 1, so we take it away.
             sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
@@ -24,6 +25,11 @@ from .base import (
     yes_option,
 )
 
+if TYPE_CHECKING:
+    from ..history import ApprovalRequest
+    from ..results import Caller
+    from ..session import Foundry
+
 SOFT_DELETE_DAYS = 7  # as in infra/state-store.bicep
 
 days_option = click.option(
@@ -44,27 +50,46 @@ def approvals(caller: str | None, groups: tuple[str, ...], local: bool, as_json:
     \b
     agents approvals --caller mia --group managers
     """
-    from .dialogue import approve_command, as_caller, by_decider, describe_pending
+    from .dialogue import as_caller, describe_pending
 
     person = as_caller(caller, groups)
-    requests = with_foundry(local, lambda foundry: foundry.records.approvals(person))
-    if as_json:
-        return print_json({"pending": requests})
-    for request in requests:
-        ending = f", until {minute(request.expires)}" if request.expires else ""
-        asked = f"{request.caller or 'Nobody'} asked {request.agent} at {minute(request.requested)}"
-        say(one_line(f"{asked}{ending}."), bold=True)
-        for call in request.calls:
-            say(describe_pending(call), fg="yellow")
-        command = partial(approve_command, request.conversation, local=local)
-        if caller:
-            say(command([call.id for call in request.calls], caller, groups))
-        else:
-            for group, ids in by_decider(request.calls).items():
-                say(command(ids, "YOUR_ID", [group]) if group else command(ids, request.caller, []))
-        say()
-    if not requests:
-        say("Nothing waits.")
+
+    async def show(foundry: "Foundry") -> None:
+        requests = await foundry.records.approvals(person)
+        if as_json:
+            return print_json({"pending": requests})
+        for request in requests:
+            asked = f"{request.caller or 'Nobody'} asked {request.agent}"
+            ending = f", until {minute(request.expires)}" if request.expires else ""
+            say(one_line(f"{asked} at {minute(request.requested)}{ending}."), bold=True)
+            for call in request.calls:
+                say(describe_pending(call), fg="yellow")
+            for command in await _commands_to_decide(foundry, request, person, local):
+                say(command)
+            say()
+        if not requests:
+            say("Nothing waits.")
+
+    with_foundry(local, show)
+
+
+async def _commands_to_decide(
+    foundry: "Foundry", request: "ApprovalRequest", person: "Caller | None", local: bool
+) -> list[str]:
+    """This person's command, or else one for each decider."""
+    from .dialogue import approve_command, by_decider
+
+    command = partial(approve_command, request.conversation, local=local)
+    if person:
+        return [command([call.id for call in request.calls], person.id, person.groups)]
+    commands = []
+    for group, ids in by_decider(request.calls).items():
+        if group:
+            commands.append(command(ids, "YOUR_ID", [group]))
+        else:  # the agent may be only for the requester's groups
+            transcript = await foundry.records.read(request.conversation)
+            commands.append(command(ids, request.caller, transcript.caller_groups))
+    return commands
 
 
 @click.command(cls=Command)
