@@ -129,6 +129,15 @@ def test_a_run_that_cannot_start_leaves_no_green_report(project, wired, argument
     assert not (project.root / "j.xml").exists()
 
 
+def test_help_keeps_the_report_and_an_option_with_no_value_does_not(project, wired):
+    project.cli("new", "help")
+    project.cli("smoke_test", "--junit", "j.xml")
+    assert "--repeat" in project.cli("smoke_test", "--junit", "j.xml", "--help").stdout
+    assert (project.root / "j.xml").exists()
+    project.cli("smoke_test", "--junit", "j.xml", "--repeat", status=2)  # $TIMES was unset
+    assert not (project.root / "j.xml").exists()
+
+
 def test_a_report_never_replaces_a_case(project):
     project.cli("new", "help")
     project.cli("smoke_test", "--junit", "checks/help.yaml", status=2)
@@ -245,7 +254,7 @@ def test_the_repeats_of_a_check_follow_each_other(project, wired, agents):
     turns = [{"ask": ask, "expect": {"answer": "met"}} for ask in ("One", "Two")]
     project.write("checks/a.yaml", {"name": "c", "agent": "a", "turns": turns})
     model = agents.script(*["Met."] * 8)
-    project.cli("smoke_test", "--repeat", "4")
+    assert "tokens, 4 of 4 passed" in project.cli("smoke_test", "--repeat", "4").stdout
     assert [prompt.messages[-1]["content"] for prompt in model.prompts] == ["One", "Two"] * 4
 
 

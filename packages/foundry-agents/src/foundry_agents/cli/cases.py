@@ -105,9 +105,11 @@ class ReportingCommand(Command):
     """A command with report options."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if any(name in args for name in ctx.help_option_names):
+            args = ["--help"]  # which must not cost the earlier reports
         try:
             return super().parse_args(ctx, list(args))
-        except click.NoSuchOption:
+        except (click.NoSuchOption, click.BadOptionUsage):
             # Click stopped before it came to the reports, and the earlier ones have to go.
             lenient = click.Context(self, ignore_unknown_options=True, resilient_parsing=True)
             click.Command.parse_args(self, lenient, args)

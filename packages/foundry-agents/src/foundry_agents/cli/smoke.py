@@ -91,7 +91,7 @@ def _show_cases(report: "Report") -> None:
             text = case.name
         elif len(case.attempts) > 1:
             text += f" median, {case.slowest_seconds:.2f} s slowest, {case.tokens:,} tokens, "
-            text += f"{case.pass_rate:.0%} of {len(case.attempts)} passed"
+            text += f"{case.counts['passed']} of {len(case.attempts)} passed"
         if case.model_judged:
             text += " (model-judged)"
         hint = f"Hint: {case.hint}" if case.hint else ""
