@@ -224,6 +224,21 @@ def test_not_calls_looks_at_arguments(check):
     check(keys, weather("Oslo"), "Ok", status=1)
 
 
+@pytest.mark.parametrize(
+    "unwanted",
+    [
+        "arguments: {city: {contains: [Oslo, Rome]}}",
+        "arguments: {stops: [{contains: ' '}]}",
+        "output: {contains: }",
+        "output: {contains: {city: Oslo}}",
+    ],
+)
+def test_a_contains_that_could_never_be_found_is_refused(unwanted):
+    expect = f"{{not_calls: {{name: weather, {unwanted}}}}}"
+    _, (error,) = parse_cases("a.yaml", f"{{name: c, agent: a, ask: Go, expect: {expect}}}")
+    assert "`contains` takes one text" in error
+
+
 def test_not_calls_sees_what_a_search_found(check, project):
     project.write("faq/pay.md", "Ada earns 85000.")
     project.agent("a", "tools: [file_search: faq]")

@@ -15,12 +15,13 @@ from pydantic import (
     PrivateAttr,
     StrictBool,
     Tag,
+    field_validator,
     model_validator,
 )
 
 from ..errors import Problems, ProjectError, suggest
 from ..parsing.files import Source, StrictModel, read_text
-from .matching import names_source
+from .matching import check_contains, names_source
 
 YAML_SUFFIXES = (".yaml", ".yml")
 SEPARATOR = re.compile(r"[;\n]|,(?!\d{1,3}(?!\d))")  # but not the comma in 85,000
@@ -140,6 +141,14 @@ class Expect(StrictModel):
     error: Text | None = None
     judge: Criteria | None = None
     _parts_of_lacks: list[str] = PrivateAttr(default_factory=list)
+
+    @field_validator("not_calls")
+    @classmethod
+    def _can_match(cls, calls: list[ExpectedCall]) -> list[ExpectedCall]:
+        """Under `calls` such a slip fails the case. Here it would pass for ever."""
+        for call in calls:
+            check_contains([call.arguments, call.output])
+        return calls
 
     @model_validator(mode="wrap")
     @classmethod

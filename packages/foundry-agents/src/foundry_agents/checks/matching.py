@@ -109,6 +109,17 @@ def matches(wanted: Any, found: Any, search: Search = contains) -> bool:
     return _same_scalar(wanted, found)
 
 
+def check_contains(wanted: Any) -> None:
+    """Raise ValueError if a `{contains}` in this value could never be found."""
+    if isinstance(wanted, dict) and list(wanted) == ["contains"]:
+        part = wanted["contains"]
+        if part is None or isinstance(part, dict | list) or not _plain(part):
+            raise ValueError("`contains` takes one text. Give each text an entry of its own")
+    elif isinstance(wanted, dict | list):
+        for item in wanted.values() if isinstance(wanted, dict) else wanted:
+            check_contains(item)
+
+
 def names_source(wanted: str, cited: str) -> bool:
     """A file is named by the end of its path, and a page by any whole parts of its URL."""
     parts = wanted.replace("\\", "/").removeprefix("./").strip("/").lower()
