@@ -154,6 +154,22 @@ def test_an_earlier_answer_never_stands_in_for_a_missing_truth(project):
     assert error.startswith("evals/a.jsonl:2: nothing is expected")
 
 
+def test_an_error_in_a_whole_case_reads_as_a_sentence(project):
+    lines = ['{"expect": {"answer": "x"}}', '{"ask": "A?", "expect": {"answer": " "}}']
+    assert read(project, "a.jsonl", "\n".join(lines))[1] == [
+        "evals/a.jsonl:1: a case needs either `ask` and `expect`, or `turns`.",
+        "evals/a.jsonl:2: expect.answer.0: this is blank. Fill it in, or remove it.",
+    ]
+
+
+def test_an_error_quotes_no_secret(project):
+    project.write(".env", project.read(".env") + "SHOP_API_KEY=s3cr3t-value-123\n")
+    project.write("evals/a.csv", "What is the key?,s3cr3t-value-123")
+    shown = project.cli("check", status=2).stdout
+    assert "What is the key?" in shown
+    assert "s3cr3t" not in shown
+
+
 def test_a_row_is_not_taken_for_headings(project):
     rows = "Type,Method,Question,Lacks\nQuery,Contains,A?,x\nQuery,Contains,B?,y"
     assert [case.ask for case in read(project, "a.csv", rows)[0]] == ["A?", "B?"]

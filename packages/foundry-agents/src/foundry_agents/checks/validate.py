@@ -66,7 +66,7 @@ def inspect(project: Project) -> Inspection:
     notes += _unread_checks(project.root, cases)
     with errors.gather():
         notes += _undeployed_files(project.root, agents)
-    return Inspection(_tidy(project, errors), _tidy(project, notes), agents)
+    return Inspection(tidy(project, errors), tidy(project, notes), agents)
 
 
 def missing_from_cases(project: Project, agents: dict[str, Agent], cases: list[Case]) -> list[str]:
@@ -164,8 +164,8 @@ def _check_document(document: Document) -> None:
         raise ValueError(f"cannot be indexed: {error}.") from error
 
 
-def _tidy(project: Project, lines: list[str]) -> list[str]:
-    """Each line once, and with no secret that a user's module put in its error."""
+def tidy(project: Project, lines: list[str]) -> list[str]:
+    """Each line once, and with no secret that it quotes from a user's file or module."""
     with suppress(ProjectError):  # an unreadable .env is among the errors
         lines = list(map(read_settings(project.root).masker.error, lines))
     return list(dict.fromkeys(lines))

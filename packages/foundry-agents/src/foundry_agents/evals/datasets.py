@@ -26,12 +26,12 @@ from ..checks.cases import (
     unknown_agents,
     unused_files,
 )
+from ..checks.validate import tidy
 from ..errors import Problems, ProjectError
 from ..json_values import Json
 from ..parsing import tables
 from ..parsing.files import read_text
 from ..project import Project
-from ..settings import read_settings
 
 SUFFIXES = (*YAML_SUFFIXES, *sorted(tables.EXTENSIONS), ".jsonl")
 # A data set in one of these forms is an error. Any other file that is not read gets a note.
@@ -136,10 +136,7 @@ def read_data_sets(
         (data.errors if is_data_set else data.notes).append(_not_read(reader.name_of(path)))
     data.errors += clashing_names(data.cases)
     data.errors += unknown_agents(data.cases, project.names())
-    notes = list(dict.fromkeys(data.notes))
-    with suppress(ProjectError):  # an unreadable .env is reported by whatever needs it
-        notes = read_settings(project.root).masker.value(notes)
-    return DataSets(data.cases, Problems(dict.fromkeys(data.errors)), notes)
+    return DataSets(data.cases, Problems(tidy(project, data.errors)), tidy(project, data.notes))
 
 
 def _top_down(folder: Path) -> list[Path]:
@@ -245,7 +242,9 @@ class _Reader:
             self.data.cases.append(Case.model_validate(data).written_at(place))
         except ValidationError as error:
             first = error.errors()[0]
-            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+            key = ".".join(map(str, first["loc"]))
+            message = first["msg"].removeprefix("Value error, ")
+            raise ValueError(f"{key}: {message}." if key else f"{message}.") from None
 
 
 def _is_whole_case(row: Row) -> bool:
