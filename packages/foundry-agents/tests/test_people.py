@@ -4,11 +4,13 @@ import asyncio
 import os
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from foundry_agents import Caller, ProjectError, RunError, hosting
 from foundry_agents.hosting import Message
+from foundry_agents.run.run import Run
 from foundry_agents.testing import Call
 from support.projects import AGENTS
 from support.servers import document, operation, serve
@@ -159,6 +161,11 @@ async def test_an_agent_is_kept_to_its_groups(shop, agents, foundry, released):
     assert through.tool_calls[0].delegate.last_error.code == "not_allowed"
 
 
+@pytest.mark.parametrize("blank", [" ", "\\u001c"])
+async def test_a_blank_question_is_no_message(blank):
+    assert Message.parse(f'{{"question": "{blank}"}}'.encode()) is None
+
+
 async def test_a_small_order_does_not_wait(shop, agents, foundry):
     agents.script(Call("order", {"total": 5}), "Done.")
     assert (await foundry.ask("buyer", "Order", caller=ADA)).text == "Done."
@@ -300,6 +307,15 @@ async def test_a_pipeline_waits_for_a_manager(shop, agents, foundry):
     assert {row.caller for row in await foundry.records.usage()} == {"ada"}
 
 
+async def test_a_pipeline_that_goes_on_denies_none_of_the_requesters_calls(shop, agents, foundry):
+    agents.script(LARGE, Call("cancel"), "Ordered.", "Last step.")
+    id = (await foundry.pipeline("Go", ["buyer", "plain"], caller=ADA)).conversation_id
+    own = (await foundry.ask("buyer", "Cancel the old one", conversation=id, caller=ADA)).pending
+    decided = await foundry.resume(id, approve=True, caller=MIA, whole_result=True)
+    assert decided.text == "Last step."
+    assert [waiting.calls for waiting in await hosting.own_requests(foundry, ADA)] == [own]
+
+
 @pytest.fixture
 def api(shop):
     """The agent `clerk` posts to it as the user, once a manager has approved."""
@@ -363,6 +379,41 @@ async def test_an_app_is_told_of_a_request_that_arises_before_a_question(shop, a
     assert ([news.calls[0].by for news in told], api.seen) == (["managers", "directors"], [])
 
 
+async def test_a_question_does_not_run_a_call_that_another_has_just_made_wait(
+    shop, agents, api, foundry
+):
+    def ask_in_between(event):
+        if event.type == "agent_started":  # it has read that the call is approved
+            with ThreadPoolExecutor() as pool:
+                pool.submit(agents.ask, "clerk", "Well?", conversation=id, caller=ADA).result()
+
+    id, _ = await approved_without_a_token(foundry, agents, "It waits again.", "Still.")
+    shop.edit("agents/clerk.agent.md", "managers", "directors")
+    result = await foundry.ask("clerk", "So?", conversation=id, caller=ADA, on_event=ask_in_between)
+    assert (result.text, api.seen) == ("Still.", [])
+    assert [waiting.calls[0].by for waiting in await foundry.records.approvals()] == ["directors"]
+
+
+async def test_a_delegate_does_not_run_a_call_that_another_request_has_started(
+    shop, agents, foundry, monkeypatch
+):
+    def take_over(record):
+        assert other.take_lock(record, for_decision=True)
+        record.approvals[0].calls[0].state = "running"
+
+    async def resume_late(run, approval, resume=Run.resume):
+        if approval.parent:
+            await other.update(take_over)
+            await run.progress.request.conversation.read()  # as after another delegate's conflict
+        await resume(run, approval)
+
+    id, _ = await request(foundry, agents, agent="front")
+    other = await foundry.records.open(id)
+    monkeypatch.setattr(Run, "resume", resume_late)
+    result = await foundry.resume(id, approve=True, caller=MIA)
+    assert (shop.ran(), result.last_error.code) == ([], "nothing_pending")
+
+
 async def test_of_two_requests_a_decision_must_name_one(shop, agents, foundry):
     id, _ = await request(foundry, agents, Call("order", {"total": 800}), "Done.")
     second = await foundry.ask("buyer", "Another", conversation=id, caller=ADA)
@@ -390,6 +441,34 @@ async def test_a_rule_that_has_become_stricter_holds(shop, agents, foundry):
         ("approved", "mia"),
         ("ran", "mia"),
     ]
+
+
+async def test_a_manager_is_told_when_a_call_now_needs_another_group(shop, agents, foundry):
+    id, _ = await request(foundry, agents)
+    shop.edit("agents/buyer.agent.md", "managers", "directors")
+    result = await foundry.resume(id, approve=True, caller=MIA)
+    assert result.text == "The agent's rules have changed, so this waits for another decision."
+    assert shop.ran() == []
+
+
+async def test_a_wait_that_cannot_be_stored_leaves_the_history_readable(shop, agents, foundry):
+    agents.script(LARGE)
+    agents.faults.inject("unauthorized", path="PUT /state/inbox/group")
+    failed = await foundry.ask("buyer", "Order", caller=ADA)
+    (turn,) = (await hosting.read_conversation(foundry, failed.conversation_id, ADA)).turns
+    assert (failed.status, turn.status, turn.calls) == ("failed", "failed", [])
+
+
+async def test_a_delegates_request_that_is_left_behind_ends_in_the_trail(shop, agents, foundry):
+    def hang_up(event):
+        if (event.type, event.agent) == ("tool_finished", "front"):
+            raise ConnectionResetError
+
+    agents.script(Call("ask_buyer", {"question": "Order it"}), LARGE)
+    with pytest.raises(ConnectionResetError):
+        await foundry.ask("front", "Go", caller=ADA, on_event=hang_up)
+    assert await hosting.inbox(foundry, MIA) == []
+    assert await events(foundry) == [("requested", "ada", None), ("denied", "ada", None)]
 
 
 async def test_without_an_audit_entry_nothing_runs(shop, agents, foundry):
@@ -504,6 +583,37 @@ async def test_an_adopted_conversation_keeps_its_first_turn(shop, agents, foundr
     turns = (await hosting.read_conversation(foundry, id, ADA)).turns
     assert [turn.text for turn in turns] == ["One.", "Two.", "Three."]
     assert [c.caller for c in await foundry.records.conversations()] == ["ada"]
+
+
+async def test_a_turn_that_is_read_from_foundry_has_its_secrets_masked(shop, agents):
+    key = "k3y-9f86d081884c7d65"
+    shop.write(".env", shop.read(".env") + f"\nSHOP_KEY={key}\n")
+    agents.script(f"The API echoed {key}.", "Two.")
+    async with agents.session() as foundry:
+        first = await foundry.ask("plain", f"Try {key}")  # with no caller, it writes no record
+        await foundry.ask("plain", "Second", conversation=first.conversation_id, caller=ADA)
+        turn, _ = (await hosting.read_conversation(foundry, first.conversation_id, ADA)).turns
+        assert (turn.question, turn.text) == ("Try ***", "The API echoed ***.")
+        assert key not in str(await everything_stored(foundry))
+
+
+async def test_erasing_keeps_a_link_that_now_leads_to_another_conversation(shop, agents, foundry):
+    old = await foundry.ask("plain", "Hi", caller=ADA, link="thread")
+    new = await foundry.ask("plain", "Hi", caller=ADA, link="thread")
+    await foundry.delete_conversation(old.conversation_id)
+    assert await foundry.records.linked(ADA, "thread") == new.conversation_id
+    await foundry.delete_conversation(new.conversation_id)
+    assert await foundry.records.linked(ADA, "thread") is None
+
+
+async def test_forgetting_one_person_brings_back_nothing_of_another(shop, agents, foundry):
+    id = (await foundry.ask("plain", "Private", caller=BOB)).conversation_id
+    agents.faults.inject("unauthorized", path="DELETE /state/conversations/")
+    with pytest.raises(RunError):
+        await hosting.delete_conversation(foundry, id, BOB)
+    assert (await foundry.records.forget("ada")).conversations == []
+    assert await hosting.list_conversations(foundry, BOB) == []
+    assert (await foundry.records.forget("bob")).conversations == [id]
 
 
 async def test_forgetting_a_person_leaves_only_the_trail_and_usage(shop, agents, foundry):

@@ -218,17 +218,21 @@ class Records:
         return [value for entries in listed for value in entries.values()]
 
     async def _complete_history(self, prefix: str) -> dict[str, Any]:
-        """The lines of history under a prefix. A kill can leave a record without its line."""
+        """The lines of history under a prefix, and those that records lack after a kill.
+
+        A record and its line are written at the same time, so that a question waits only once.
+        Either may land alone, so only a list of everyone's records has all of one person's.
+        """
         store = self._store
         entries = await store.entries(prefix)
         lines = entries if prefix == listings.HISTORY else await store.names(listings.HISTORY)
-        recorded = {name.split("/")[1] for name in await store.names(RECORDS)}
-        missing = recorded - {name.split("/")[2] for name in lines}
-        for id in missing:
+        recorded = {name.removeprefix(RECORDS) for name in await store.names(RECORDS)}
+        for id in recorded - {name.split("/")[2] for name in lines}:
             conversation = await unless_gone(self.open(id))
             if conversation:
-                await conversation.write_line(conversation.record)
-        return await store.entries(prefix) if missing else entries
+                name = listings.history_of(conversation.record.owner) + id
+                entries[name] = listings.summary(id, conversation.record).model_dump()
+        return {name: entry for name, entry in entries.items() if name.startswith(prefix)}
 
     async def _unrecorded(self, before: float) -> dict[str, list[str]]:
         """The conversations that had no record, by the document of usage that names them."""
@@ -272,8 +276,9 @@ def _history_of(caller_id: str | None) -> str:
 
 
 def _turn(record: Record, turn: StoredTurn, is_running: bool, masker: Masker) -> Turn:
-    calls = record.calls(record.approval(turn.approval)) if turn.approval else []
-    calls = [call for call in calls if call.needs_approval]
+    # A turn may name an approval whose write failed.
+    approvals = [approval for approval in record.approvals if approval.id == turn.approval]
+    calls = [call for one in approvals for call in record.calls(one) if call.needs_approval]
     status: TurnStatus = turn.status
     if status == "running" and not is_running:  # its process is gone
         status = "stopped"

@@ -56,7 +56,8 @@ class Message(BaseModel):
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        is_question = self.question and self.approve is None and not (self.calls or self.reason)
+        has_text = self.question and self.question.strip()  # `\S` lets some separators through
+        is_question = has_text and self.approve is None and not (self.calls or self.reason)
         is_decision = self.approve is not None and self.conversation and self.calls
         if not is_question and not (is_decision and self.question is None):
             raise ValueError(USAGE)

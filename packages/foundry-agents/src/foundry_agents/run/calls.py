@@ -80,8 +80,14 @@ class Calls:
 
     async def carry_out(self, approval: Approval) -> Approval:
         """Run the calls that are decided and have not started. Returns the approval afterwards."""
-        approval = self._conversation.record.approval(approval.id)
+        record = self._conversation.record
+        approval = record.approval(approval.id)
         self._progress.result.may_have_changed |= approval.may_have_changed
+        # Another request may have come first, and made the calls wait again or started them.
+        if record.calls(approval, "waiting"):
+            return approval
+        if any(call.state == "running" for call in approval.calls):
+            raise decided_already(record.calls(approval))
         # A delegate that waits has its own approval, which guards its calls.
         ready = [call for call in approval.calls if call.state == "decided" and not call.delegated]
         stricter = await self._now_stricter(ready)

@@ -28,7 +28,7 @@ from ..json_values import Json
 from ..results import Caller
 from . import listings, migration
 from .items import Items, response_of
-from .record import INTERRUPTED, MOVED_ON, Lock, Record, Requester, StoredTurn, fingerprint
+from .record import INTERRUPTED, Lock, Record, Requester, StoredTurn, fingerprint
 
 T = TypeVar("T")
 Change = Callable[[Record], object]
@@ -124,8 +124,11 @@ class Conversation:
         if self.record.owner:
             self._api.connection.require_store()
         if store:
+            masker = self._api.connection.settings.masker
             self.record.turns = await Items(self._api, self.id).turns()
             for turn in self.record.turns:
+                turn.question = masker.text(turn.question)
+                turn.text = masker.text(turn.text)
                 turn.agent = self.record.agent
                 turn.began = found["created_at"]
         await migration.convert(self._api, self.id, metadata, self.update, self._timeout)
@@ -206,7 +209,7 @@ class Conversation:
             ):
                 raise busy()  # the audit trail would never learn its outcome
             for approval in record.open_approvals():
-                record.cancel(approval, MOVED_ON, "Its conversation was deleted.")
+                record.cancel(approval, "Its conversation was deleted.")
             record.lock = None
             record.is_deleted = True
 
@@ -223,8 +226,15 @@ class Conversation:
         if self._blob or record.owner:
             names = listings.inbox_names(self.id, record, ever=True)
             names |= {listings.history_of(owner) + self.id for owner in (record.owner, None)}
-            await for_each([*names, *record.links], self._store.delete)
+            await for_each(names, self._store.delete)
+            await for_each(record.links, self._erase_link)
             await self._store.delete(RECORDS + self.id)
+
+    async def _erase_link(self, name: str) -> None:
+        """The caller may have given the name to another conversation since."""
+        link = await self._store.read(name)
+        if link and link.value == self.id:
+            await self._store.delete(name)
 
     # Writing
 
@@ -290,7 +300,7 @@ class Conversation:
             self._audited.add(name)
             self.note(partial(listings.note_audited, name))
 
-    async def write_line(self, record: Record) -> None:
+    async def _write_line(self, record: Record) -> None:
         """List the conversation in its owner's history, unless this request has listed it so."""
         line = listings.summary(self.id, record)
         if line != self._line:
@@ -309,13 +319,13 @@ class Conversation:
         await for_each(after - before, lambda name: store.put_entry(name, None))
         outdated = before - after
         if stored and stored.owner != record.owner:
-            await self.write_line(record)
+            await self._write_line(record)
             outdated.add(listings.history_of(stored.owner) + self.id)
         writes: list[Awaitable[Blob | None]] = [
             store.write(RECORDS + self.id, record, replaces=self._blob)
         ]
         if not stored or not self._is_mine(record.lock):  # or else the unlock writes it
-            writes.append(self.write_line(record))
+            writes.append(self._write_line(record))
         written, *_ = await together(*writes)
         if not written:
             return False

@@ -21,6 +21,7 @@ from .run import Run
 
 POLL_SECONDS = 0.5
 WITHDRAWN = "The person who asked for it withdrew it."
+ASKED_AGAIN = "The agent's rules have changed, so this waits for another decision."
 
 logger = logging.getLogger(__name__)
 
@@ -247,5 +248,5 @@ def _tell_decider(
 
 def _give_account(progress: Progress, calls: list[Call]) -> None:
     """In place of the model's answer, say what has become of the calls."""
-    progress.complete(account_of(calls))
+    progress.complete(account_of(calls) or ASKED_AGAIN)
     progress.say(progress.result.text)

@@ -2,7 +2,7 @@
 
 Each list is one prefix in the state store, so it costs the same however many others there are.
 The record is the truth. Each document has one name, so any request can write those that are
-missing, and none is written twice. An entry of the audit trail is never changed or deleted.
+missing, and none is listed twice. An entry of the audit trail is never changed or deleted.
 """
 
 import hashlib

@@ -289,12 +289,12 @@ class Record(Stored):
         """Whether a call that is ready to run needs the requester's token."""
         return any(call.needs_token for call in self.calls(approval, "decided"))
 
-    def cancel(self, approval: Approval, message: str, reason: str) -> list[Call]:
+    def cancel(self, approval: Approval, reason: str) -> list[Call]:
         """Deny every call of the family that has not started, and return those."""
         calls = [call for one in self.family(approval) for call in one.calls]
         cancelled = [call for call in calls if call.state in ("waiting", "decided")]
         for call in cancelled:
-            call.deny(message, reason)
+            call.deny(MOVED_ON, reason)
         return cancelled
 
     def awaits_requester(self, approval: Approval) -> bool:
@@ -308,7 +308,7 @@ class Record(Stored):
                 if not call.by:
                     call.deny(MOVED_ON, "The user moved on.")
             if not any(call.by and call.is_open for call in self.calls(approval)):
-                self.cancel(approval, MOVED_ON, "The user moved on.")
+                self.cancel(approval, "The user moved on.")
 
     def close(self, approval: Approval) -> None:
         """The family's outputs are in the conversation now, so only the states stay here."""
@@ -325,7 +325,7 @@ class Record(Stored):
             calls = record.calls(approval, "waiting", "decided")
             expiry = min((call.expires for call in calls if call.expires), default=math.inf)
             if expiry <= time.time():
-                for call in record.cancel(approval, MOVED_ON, "It expired."):
+                for call in record.cancel(approval, "It expired."):
                     call.ended_at = expiry
         return record
 

@@ -123,7 +123,8 @@ class Run:
         reader = next(filter(files.table_slots, agents), agents[0])
         attachments = files.read_attachments(attach, reader)
         turn = self.progress.turn
-        if not (self.pipeline and self.pipeline.answers):
+        is_later_step = bool(self.pipeline and self.pipeline.answers)  # which no person has asked
+        if not is_later_step:
             turn.question = self._request.masker.text(question)
         turn.attachments = [attachment.name for attachment in attachments]
         await self._join_conversation()
@@ -136,7 +137,7 @@ class Run:
             for table in attachments:
                 if not table.media_type:
                     await self._conversation.attach(table.name, table.content)
-            if not self._parent:
+            if not (self._parent or is_later_step):
                 await self._end_approvals()  # last, as a question that is refused denies nothing
             items = await self._respond([message])
         except asyncio.CancelledError:
@@ -429,6 +430,7 @@ class Run:
         async with self._request.best_effort():
             for id in self._calls.waiting_delegates:
                 for approval in self._conversation.record.open_approvals(id):
+                    self._conversation.note(partial(_leave_behind, approval))
                     await self._close(approval)
                     await Items(self._api, approval.conversation).delete_all()
 
@@ -465,6 +467,10 @@ async def download(api: Api, file: MadeFile) -> bytes:
     return await api.download(
         f"/containers/{container}/files/{quote(file.file_id, safe='')}/content"
     )
+
+
+def _leave_behind(approval: Approval, record: Record) -> None:
+    record.cancel(approval, "Its run ended before anyone could decide.")
 
 
 async def _explained(error: RunError, request: Request, served: Served | None) -> RunError:
