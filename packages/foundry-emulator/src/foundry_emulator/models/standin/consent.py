@@ -20,7 +20,7 @@ WRITES = frozenset(
     """.split()  # noqa: SIM905
 )
 JOINERS = {"and", "or", "then"}  # as in `get_or_create` and "Find a user and lock them"
-DETERMINERS = {"a", "an", "the", "all", "any", "one", "every"}
+DETERMINERS = {"a", "an", "the", "all", "any", "one", "every", "my", "our"}
 PARTICLES = {"in", "out", "off"}  # to check a guest in or out is a change
 SKILL_READERS = {"load_skill", "read_skill_resource"}
 
@@ -70,15 +70,20 @@ def naming_sentence(tool: Tool, question: str) -> str | None:
 
 
 def _names(tool: Tool, said: list[str]) -> bool:
-    if said[:1] == ["please"]:
+    is_polite = said[:1] == ["please"]
+    if is_polite:
         said = said[1:]
     in_full = ["run", *words(tool.name)]
     if said[: len(in_full)] == in_full:
         return True
     name = _name_words(tool)
     # The verb may follow a prefix, as in `desk_create_ticket`, or come last, as in `order_cancel`.
-    verbs = {*(WRITES.intersection(name[:2]) or name[:1]), _described_verb(tool)}.intersection(name)
-    if not said or said[0] not in verbs:
+    verbs = set(WRITES.intersection(name[:2]))
+    # Another first word may be a noun, as in "Parcel P-1 will ship", so the sentence has to tell.
+    if not verbs and (is_polite or _opening_verb(said) or said[: len(name)] == name):
+        verbs.update(name[:1])
+    verbs.add(_opening_verb(words(tool.description)))
+    if not said or said[0] not in verbs.intersection(name):
         return False
     position = name.index(said[0])
     rest = set(name[position + 1 :] or name[:position]) - STOP_WORDS
@@ -91,18 +96,17 @@ def _name_words(tool: Tool) -> list[str]:
     return words(tool.source.get("name", tool.name))
 
 
-def _described_verb(tool: Tool) -> str:
+def _opening_verb(phrase: list[str]) -> str:
     """The verb of "Open a ticket". "User deactivation" has none."""
-    opening = words(tool.description)[:2]
-    if DETERMINERS.intersection(opening[1:]):
-        return opening[0]
+    if DETERMINERS.intersection(phrase[1:2]):
+        return phrase[0]
     return ""
 
 
 def _is_described_as_a_change(tool: Tool) -> bool:
     """As `search_index_rebuild` is by "Rebuild the index": its name only starts like a reader's."""
     changing = WRITES.union(_name_words(tool)[1:]) - READS
-    return stem(_described_verb(tool)) in map(stem, changing)
+    return stem(_opening_verb(words(tool.description))) in map(stem, changing)
 
 
 def _may_also_change(phrase: list[str]) -> bool:
