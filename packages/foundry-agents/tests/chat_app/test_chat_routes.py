@@ -200,6 +200,12 @@ def test_the_command_passes_a_hosted_agent_on(project, monkeypatch):
     assert served == [("buyer", 0, True)]
 
 
+def test_a_setting_that_stops_the_start_is_named_and_no_address_is_given(project):
+    project.write(".env", "FOUNDRY_PROJECT_ENDPOINT=local\nFOUNDRY_EMULATOR_MODEL_URL=llama\n")
+    output = project.cli("serve", "--port", "0", status=2).output
+    assert output.startswith("Error: FOUNDRY_EMULATOR_MODEL_URL must look like")
+
+
 def test_a_warm_app_reads_no_agents_file_for_a_question(start, monkeypatch):
     ada = start()("Ada")
     ada.ask("plain", "Hello")

@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import uvicorn
@@ -70,10 +70,36 @@ class ChatApp(Starlette):
 
 
 class _Server(uvicorn.Server):
+    """It opens the app itself, as uvicorn's lifespan makes a traceback of a wrong setting."""
+
+    def __init__(self, app: ChatApp, on_started: Callable[[], None]) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            loop="asyncio",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_keep_alive=IDLE_SECONDS,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self._app = app
+        self._on_started = on_started
+        self._opened = AsyncExitStack()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._opened.enter_async_context(self._app.router.lifespan_context(self._app))
+        await super().startup(sockets)
+        self._on_started()
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Stop the runs first, so that each stream ends by saying so."""
-        await self.config.app.runs.stop_all()  # type: ignore[union-attr]
+        await self._app.runs.stop_all()
         await super().shutdown(sockets)
+        if not self.force_exit:  # by a second Ctrl-C
+            await self._opened.aclose()
 
 
 def serve(app: ChatApp, host: str, port: int, on_listening: Callable[[str], None]) -> None:
@@ -90,17 +116,6 @@ def serve(app: ChatApp, host: str, port: int, on_listening: Callable[[str], None
             f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        loop="asyncio",
-        lifespan="on",
-        ws="none",
-        proxy_headers=False,
-        timeout_keep_alive=IDLE_SECONDS,
-        timeout_graceful_shutdown=5,
-    )
+    url = f"http://{host}:{listener.getsockname()[1]}"
     with listener:
-        on_listening(f"http://{host}:{listener.getsockname()[1]}")
-        _Server(config).run([listener])
+        _Server(app, lambda: on_listening(url)).run([listener])
