@@ -214,6 +214,23 @@ def test_files_go_in_and_come_out(app, visit, agents):
     assert "Add them up" in str(model.prompts[0])
 
 
+def test_each_conversation_shows_its_own_picture_of_a_name(app, visit, agents):
+    def drawing(width):
+        gif = b"GIF89a%c\0\1\0\x80\0\0\0\0\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;" % width
+        code = f"open('/mnt/data/chart.gif', 'wb').write({gif!r})"
+        return Call("code_interpreter", {"code": code}), "[Here](sandbox:/mnt/data/chart.gif)"
+
+    agents.script(*drawing(10), *drawing(20))
+    bob = visit(app, "Bob", "?agent=sums")
+    picture = bob.page.locator(".picture")
+    bob.ask("Draw May")
+    bob.button("New chat").click()
+    bob.ask("Draw June")
+    expect(picture).to_have_js_property("naturalWidth", 20)
+    bob.page.locator(".conversation", has_text="Draw May").click()
+    expect(picture).to_have_js_property("naturalWidth", 10)
+
+
 @pytest.mark.skipif(os.name == "nt", reason="a process cannot be asked to end there")
 def test_after_a_reload_or_a_restart_it_shows_what_happened(app, visit, agents):
     model = agents.emulator.model = PausingModel("One. |Two.", "Three. |Never.")
@@ -325,8 +342,8 @@ def test_on_a_phone_with_a_pretend_person_and_no_release(office, visit):
         expect(ada.page.locator(".agent")).to_have_count(2)
         ada.button("Menu").tap()
         ada.button("Switch person").tap()
-        ada.page.get_by_label("Name").fill("Ada")
-        ada.page.get_by_label("Groups").fill("staff")
+        ada.page.get_by_label("Name").press_sequentially("Ada")
+        ada.page.get_by_label("Groups").press_sequentially("staff")
         ada.shoot("phone-person")
         ada.page.keyboard.press("Enter")
         expect(ada.page.locator(".agent")).to_have_count(4)

@@ -45,9 +45,11 @@ function choosePerson() {
     sessionStorage.groups = byId("groups").value;
     location.assign(location.pathname);
   }
+  function onkeydown(event) {
+    if (event.key === "Enter") become();
+  }
   const field = (id, label, placeholder) => {
     const defaultValue = sessionStorage[id] ?? "";
-    const onkeydown = (event) => event.key === "Enter" && become();
     const autofocus = id === "caller";
     const input = h("input", { id, placeholder, defaultValue, autofocus, onkeydown });
     return h("label", {}, label, input);

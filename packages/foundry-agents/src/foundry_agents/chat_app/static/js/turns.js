@@ -86,7 +86,7 @@ function turnView(turn, index) {
   const chip = (name) => h("li.chip", {}, h("span", { dir: "auto" }, name));
   return h(
     "section.turn",
-    { key: index, "data-status": turn.status },
+    { key: `${state.conversation?.id} ${index}`, "data-status": turn.status },
     turn.question && h("p.question", { dir: "auto" }, turn.question),
     turn.attachments.length > 0 && h("ul.attached", {}, turn.attachments.map(chip)),
     answerView(turn.html),
