@@ -194,6 +194,20 @@ def test_a_manager_decides_and_the_requester_can_only_withdraw(shop, user, agent
     assert shop.read("tools/refunds") == f"{ORDER}\n"
 
 
+def test_the_requester_decides_their_call_after_a_manager_has_approved_another(shop, user, agents):
+    shop.write("tools/go", "")
+    agents.script([Call("slow"), REFUND], "Both are done.")
+    page = user.open("purchaser")
+    user.sign_in("ada", "staff")
+    user.ask("Do both", "needs_approval")
+    page.locator(".row", has_text="Decide as").get_by_role("button", name="Approve").click()
+    expect(approvals(page).first).to_contain_text("Approved by manager. It has not started")
+    expect(user.button("Stop")).to_have_count(0)
+    approvals(page).first.get_by_role("button", name="Approve").click()
+    expect(page.locator(".answer")).to_have_text("Both are done.")
+    assert shop.read("tools/refunds") == f"{ORDER}\n"
+
+
 def test_an_approved_call_that_needs_the_token_runs_when_the_caller_continues(shop, user, agents):
     shop.write("api.json", document({"/orders": {"post": operation("order")}}))
     agents.script(Call("shop_order"), "Ordered.")

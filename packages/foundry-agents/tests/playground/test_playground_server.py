@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import yaml
 
 from foundry_agents import Foundry
 from foundry_agents.errors import ProjectError
@@ -161,6 +162,21 @@ def test_no_argument_can_read_as_another_to_whoever_approves(shop, site, agents)
     agents.script(Call("stock", {"item": "tea\u202e"}))
     (call,) = finished(site, send(site, "storer"))["steps"][0]["pending"]
     assert r"tea\u202e" in call["arguments"]
+    agents.script(Call("stock", {"item": "tea\u202e"}), "Seven.")
+    (call,) = finished(site, send(site, "clerk"))["steps"][0]["calls"]
+    assert call["summary"] == r'item="tea\u202e"'
+
+
+@pytest.mark.parametrize("name", ["Ada's #2.pdf", "Minutes of the board, " * 5 + "March.pdf"])
+def test_a_check_gets_its_attachment_however_yaml_writes_the_name(shop, site, agents, name):
+    agents.script("Read.")
+    body = json.dumps({"question": "Read it", "setup": {"agents": ["plain"]}})
+    form = {"question": (None, body), "file": (name, b"%PDF-1")}
+    turn = finished(site, site.request("POST", "api/questions", files=form))
+    path = f"{path_of(turn)}/check"
+    saved = site.request("POST", path, json=site.request("GET", path).json()).json()
+    (case,) = yaml.safe_load(shop.read(saved["file"]))
+    assert [shop.read(file) for file in case["attach"]] == ["%PDF-1"]
 
 
 def test_half_a_character_in_a_call_does_not_end_its_turn(shop, site, agents):

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 
+from ..checks.cases import attached_files, parse_cases
 from ..checks.scaffold import draft_case, draft_expect, save_case_text
 from ..errors import ProjectError
 from ..json_values import Json
@@ -61,12 +62,14 @@ def draft_check(project: Project, turns: Sequence[Turn], chosen: Turn) -> str:
 def save_check(project: Project, history: History, thread: str, text: str) -> str:
     """Save a draft as the user left it, with the attachments that it names. Returns its path."""
     file = save_case_text(project, text)
+    cases, _ = parse_cases(file.name, text)
+    named = attached_files(project.root, cases)
     for turn in history.turns(thread):
         for attachment in history.attachments(turn):
-            path = _attachment_path(turn, attachment.name)
-            if path in text and not (project.root / path).exists():
-                (project.root / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(attachment, project.root / path)
+            copy = (project.root / _attachment_path(turn, attachment.name)).resolve()
+            if copy in named and not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(attachment, copy)
     return file.relative_to(project.root).as_posix()
 
 

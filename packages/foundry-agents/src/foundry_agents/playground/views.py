@@ -53,7 +53,7 @@ def _summary(arguments: Any) -> str:
     if not isinstance(arguments, dict):
         return _as_text(arguments)
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
-    return ", ".join(pairs)
+    return as_text(", ".join(pairs))
 
 
 def _as_text(value: Any) -> str:

@@ -54,7 +54,8 @@ export function approvalView(turn, step) {
   const groups = new Set(waiting.map((call) => call.by).filter(Boolean));
   const isOwn = waiting.some((call) => !call.by);
   const isOpen = waiting.length + held.length > 0;
-  const own = (approve) => () => ({ approve, calls: ids([...waiting, ...held]) });
+  // While a call waits, a decision that also names an approved one counts as out of date.
+  const own = (approve) => () => ({ approve, calls: ids(waiting.length ? waiting : held) });
   const withdraw = turn.setup.caller ? `Withdraw as ${turn.setup.caller}` : "Withdraw";
   const canWithdraw = !isOwn && step.pending.some((call) => call.by);
   const callView = (call) => [
