@@ -43,9 +43,9 @@ def prepare_update(template: Path, project: Path, answers: Answers) -> None:
         write_identity()
 
     # `uv add` writes into the very lists that an update changes, so a patch would conflict.
-    texts = [(folder / "pyproject.toml").read_text("utf-8-sig") for folder in (old, project, new)]
+    files = [folder / "pyproject.toml" for folder in (old, project, new)]
     try:
-        write(new / "pyproject.toml", merge_toml(*texts))
-    except tomllib.TOMLDecodeError as error:
+        write(new / "pyproject.toml", merge_toml(*(file.read_text("utf-8-sig") for file in files)))
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         sys.exit(f"\n*** Nothing was updated. Correct pyproject.toml first: {error} ***\n")
     shutil.copyfile(project / "pyproject.toml", old / "pyproject.toml")

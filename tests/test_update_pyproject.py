@@ -15,10 +15,12 @@ def update(tmp_path, monkeypatch):
     """The user's file after an update in which the template needs `y` in place of `x`."""
     old, mine, new = (tmp_path / name for name in ("current_template", "mine", "new"))
 
-    def run(saved):
-        for folder, content in {old: OLD, mine: saved, new: OLD.replace('"x"', '"y"')}.items():
+    def run(saved, encoding="utf-8"):
+        for folder, content in {old: OLD, new: OLD.replace('"x"', '"y"')}.items():
             folder.mkdir()
             (folder / "pyproject.toml").write_bytes(content.encode())
+        mine.mkdir()
+        (mine / "pyproject.toml").write_bytes(saved.encode(encoding))
         (mine / ".cruft.json").write_text(json.dumps({"context": {"cookiecutter": ANSWERS}}))
         monkeypatch.chdir(new)
         prepare_update(tmp_path / "template", mine, ANSWERS)
@@ -49,3 +51,8 @@ def test_the_users_comments_stay(update, line, commented):
 def test_a_file_with_an_error_is_refused(update):
     with pytest.raises(SystemExit, match=r"Nothing was updated.*line 2"):
         update(OLD.replace('"a"', '"a'))
+
+
+def test_a_file_in_another_encoding_is_refused(update):
+    with pytest.raises(SystemExit, match=r"Nothing was updated.*utf-8"):
+        update(OLD, "utf-16")
