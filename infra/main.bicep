@@ -167,8 +167,10 @@ var models = map([defaultModel, ...filter(extraModels, extra => extra.name != mo
 var firstApiKey = empty(apiConnectionName)
   ? {}
   : { '${apiConnectionName}': { '${apiKeyName}': apiKey } }
-var settingTags = shallowMerge(map(filter(items(sharedSettings), it => !empty(it.value)), it => {
-  'setting-${it.key}': length(it.value) > 256 ? 'YOUR_VALUE' : it.value // the most that a tag takes
+// Tags show in cost reports, where no email address belongs.
+var shownSettings = { ...sharedSettings, ALERT_EMAIL: empty(alertEmail) ? '' : '(not shown)' }
+var settingTags = shallowMerge(map(filter(items(shownSettings), it => !empty(it.value)), it => {
+  'setting-${it.key}': length(it.value) > 256 ? '(not shown)' : it.value // the most that a tag takes
 }))
 var hasSearch = !empty(searchServiceId)
 // ARM works out the scope of a module even when it does not deploy it.

@@ -39,14 +39,20 @@ def test_parameters_match_what_azd_passes():
     assert settings <= copied
 
 
-def test_the_groups_tags_hold_the_shared_settings_and_no_key():
-    long_scope = f"api://{'a' * 250}/Read"
-    resources, _ = deploy_everything(INFRA, STRICT_GUARDRAILS="true", CHAT_API_SCOPE=long_scope)
+def test_the_groups_tags_hold_the_shared_settings_but_no_key_or_address():
+    resources, _ = deploy_everything(
+        INFRA,
+        ALERT_EMAIL="ann@example.com",
+        CHAT_API_SCOPE=f"api://{'a' * 250}/Read",
+        STRICT_GUARDRAILS="true",
+    )
     assert of(resources, "resourceGroups")[0]["tags"] == {
         "azd-env-name": "dev",
         "name-salt": "",
-        "setting-CHAT_API_SCOPE": "YOUR_VALUE",
+        "setting-ALERT_EMAIL": "(not shown)",
+        "setting-CHAT_API_SCOPE": "(not shown)",
         "setting-CONNECT_FOUNDRY_TRACES": "true",
+        "setting-DEPLOY_AGENT_HOST": "true",
         "setting-STRICT_GUARDRAILS": "true",
     }
 

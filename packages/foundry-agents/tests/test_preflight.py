@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from starlette.responses import Response
 
 from support.arm_template import deploy, of
 from support.azure_double import deployment, model, usage
@@ -157,6 +158,8 @@ def test_every_model_and_key_is_checked(samples, azure):
 
     set_parameter(samples, "extraModels", [{"name": "gpt-5.2", "capcity": 5}])
     assert "extraModels.0.capcity" in samples.cli("preflight", status=2).stderr
+    azure.set(AZURE_SUBSCRIPTION_ID=None)
+    assert "extraModels.0.capcity" in samples.cli("preflight", status=2).stderr
     azure.set(SKIP_PREFLIGHT="true")  # the user may have given the Bicep's type that field
     samples.cli("preflight")
 
@@ -193,12 +196,28 @@ def provision(azure, **values):
 
 def test_a_teammate_is_given_each_setting_that_the_environment_has(samples, azure):
     names = ["STRICT_GUARDRAILS", "CHAT_CLIENT_ID", "CHAT_API_SCOPE", "ALERT_EMAIL"]
-    theirs = {name: ALL_SWITCHES[name] for name in [*names, "APP_SUBNET_ID", "CHAT_SUBNET_ID"]}
+    names += ["DEPLOY_AGENT_HOST", "DEPLOY_CHAT", "APP_SUBNET_ID", "CHAT_SUBNET_ID"]
+    theirs = {name: ALL_SWITCHES[name] for name in names}
     theirs |= {"AZURE_MODEL_SKU": "DataZoneStandard", "DEPLOY_API": "false"}
     provision(azure, **theirs, AZURE_MODEL_CAPACITY="50", CONNECT_FOUNDRY_TRACES="FALSE")
     assert {fix for _, _, fix in problems(samples, 1)} == {
-        f'azd env set {name} "{value}"' for name, value in theirs.items()
+        f'azd env set {name} "{value}"'
+        for name, value in (theirs | {"ALERT_EMAIL": "YOUR_VALUE"}).items()
     }
+
+
+@pytest.mark.parametrize(
+    ("tags", "fixes"),
+    [
+        ({"setting-owner": "finance"}, []),  # someone else's tag
+        ({"setting-chat_sku": "P0v3"}, ['azd env set CHAT_SKU "P0v3"']),
+        ({"setting-CHAT_SKU": "$(date)"}, ['azd env set CHAT_SKU "YOUR_VALUE"']),
+    ],
+)
+def test_tags_that_the_bicep_did_not_write(samples, azure, tags, fixes):
+    azure.lists["accounts"] = []
+    azure.group["tags"] = tags
+    assert [fix for _, _, fix in problems(samples, len(fixes))] == fixes
 
 
 @pytest.mark.parametrize(("own", "status"), [(None, 1), ("true", 0), ("false", 0), ("", 0)])
@@ -221,6 +240,19 @@ def test_an_environment_that_exists_is_not_provisioned_unchecked(samples, azure)
     azure.set(AZURE_SUBSCRIPTION_ID=None)
     status, _, fix = problems(samples, 1)[-1]
     assert (status, fix) == ("failed", "azd env set AZURE_SUBSCRIPTION_ID sub-1")
+
+
+@pytest.mark.parametrize(
+    "group",
+    [{"tags": {"azd-env-name": "dev"}}, {}, Response(status_code=403), Response(status_code=404)],
+)
+def test_another_projects_group_of_that_name_stops_no_first_provisioning(samples, azure, group):
+    azure.lists["accounts"] = []
+    azure.group = group
+    azure.set(AZURE_SUBSCRIPTION_ID=None)
+    assert [fix for _, _, fix in problems(samples, 0)] == [
+        "azd env set AZURE_SUBSCRIPTION_ID YOUR_ID"
+    ]
 
 
 def test_it_makes_no_azd_environment(samples, azure):

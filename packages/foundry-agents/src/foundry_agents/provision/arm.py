@@ -38,13 +38,14 @@ class Arm:
         """The id of each subscription that the person can see."""
         return [one["subscriptionId"] for one in await self.get_all("/subscriptions", "2022-12-01")]
 
-    async def subscriptions_with(self, group: str) -> list[str]:
-        """Those of them that have this resource group."""
+    async def subscriptions_with(self, group: str, tag: str) -> list[str]:
+        """Those of them in which the person can read a resource group with this name and tag."""
 
         async def has_it(subscription: str) -> bool:
             place = f"{self.url}/subscriptions/{subscription}/resourcegroups/{group}"
-            request = HttpRequest("HEAD", f"{place}?api-version=2024-03-01")
-            return (await self.resources.send_request(request)).status_code == 204
+            request = HttpRequest("GET", f"{place}?api-version=2024-03-01")
+            response = await self.resources.send_request(request)
+            return response.status_code == 200 and tag in (response.json().get("tags") or {})
 
         ids = await self.subscriptions()
         return list(compress(ids, await asyncio.gather(*map(has_it, ids))))

@@ -59,9 +59,7 @@ class Offer:
         return ((self.retires or date.max) - datetime.now(UTC).date()).days
 
 
-async def check_models(
-    arm: Arm, parameters: Parameters, choices: list[Choice], versions: Versions
-) -> list[Finding]:
+async def check_models(arm: Arm, parameters: Parameters, versions: Versions) -> list[Finding]:
     """Judge each model by the region's catalogue and the subscription's quota."""
     offers = await _read_offers(arm, parameters.location, parameters.group)
     if not offers:
@@ -69,12 +67,12 @@ async def check_models(
         return [Finding("model", "warning", detail)]
     region = _Region(arm, parameters, offers, versions)
     findings = []
-    for choice in choices:
+    for choice in _chosen_models(parameters, versions):
         findings += await region.judge(choice)
     return findings
 
 
-def chosen_models(parameters: Parameters, versions: Versions) -> list[Choice]:
+def _chosen_models(parameters: Parameters, versions: Versions) -> list[Choice]:
     """The default model and then the others, filled in as infra/main.bicep does."""
     name = parameters.get("AZURE_MODEL_NAME")
     version = parameters.get("AZURE_MODEL_VERSION") or versions.get(name, "")

@@ -112,6 +112,10 @@ class Parameters:
         """The region, which is empty until azd has asked for it."""
         return region_name(self.get("AZURE_LOCATION"))
 
+    def shared_settings(self) -> list[str]:
+        """The names in `sharedSettings`."""
+        return list(self._written("sharedSettings") or {})
+
     def extra_keys(self) -> list[str]:
         """The names of the settings that `extraApiKeys` takes keys from."""
         return [name for name, _ in PLACEHOLDER.findall(json.dumps(self._written("extraApiKeys")))]
@@ -162,6 +166,7 @@ def renew_names(root: Path) -> None:
 
 def check_settings(parameters: Parameters) -> Iterator[Finding]:
     """Each setting that is wrong, with the command that corrects it."""
+    parameters.extra_models()  # raises for an error in the file, which no command corrects
     yield from _switches(parameters)
     for name, (pattern, what, example) in FORMS.items():
         value = parameters.get(name)

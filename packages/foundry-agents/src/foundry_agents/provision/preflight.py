@@ -16,7 +16,7 @@ from ..findings import Finding
 from ..hints import hint
 from ..settings import read_settings
 from .arm import Arm, open_arm
-from .models import check_models, chosen_models
+from .models import check_models
 from .network import check_changes, check_provider, check_subnet, check_zones
 from .parameters import (
     MEANT_AS_TRUE,
@@ -80,7 +80,6 @@ def _unchosen(parameters: Parameters) -> Iterator[Finding]:
 
 async def _check_azure(root: Path, arm: Arm, parameters: Parameters) -> list[Finding]:
     versions = read_infra(root, "infra/models.json")
-    choices = chosen_models(parameters, versions)
     rules = {
         "shared settings": check_shared_settings(root, arm, parameters),
         "roles": check_roles(arm, parameters),
@@ -90,7 +89,7 @@ async def _check_azure(root: Path, arm: Arm, parameters: Parameters) -> list[Fin
         **{name: check_subnet(arm, parameters, name) for name in SUBNETS},
     }
     if parameters.location:
-        rules["model"] = check_models(arm, parameters, choices, versions)
+        rules["model"] = check_models(arm, parameters, versions)
         rules["deleted accounts"] = check_deleted_accounts(arm, parameters)
     results = await asyncio.gather(*(_never_raising(name, rule) for name, rule in rules.items()))
     return [finding for findings in results for finding in findings]

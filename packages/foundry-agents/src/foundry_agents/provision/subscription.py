@@ -1,5 +1,6 @@
 """The preflight's rules about what the subscription holds already, and about your roles in it."""
 
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -7,12 +8,14 @@ from ..errors import FoundryError
 from ..findings import Finding
 from ..json_values import Json
 from .arm import Arm
-from .parameters import SALT, Parameters, region_name
+from .parameters import SALT, SUBSCRIPTION, Parameters, region_name
 from .programs import saved_values, set_value
 
 ASSIGN_ROLES = "microsoft.authorization/roleassignments/write"
 BUDGET_START = "BUDGET_START_DATE"
-SETTING_TAG = "setting-"  # as infra/main.bicep names the tag of each of its `sharedSettings`
+# As infra/main.bicep names the tags of the resource group.
+SALT_TAG = "name-salt"
+SETTING_TAG = "setting-{}"
 
 
 async def check_group(arm: Arm, parameters: Parameters) -> list[Finding]:
@@ -32,10 +35,11 @@ async def check_shared_settings(root: Path, arm: Arm, parameters: Parameters) ->
 
     azd keeps settings on each machine, so a teammate or a workflow may never have heard of one.
     """
+    tags = await _tags(arm, parameters.group)
     lacking = {}
-    for tag, value in (await _tags(arm, parameters.group)).items():
-        name = tag.removeprefix(SETTING_TAG)
-        if name != tag and name not in parameters.given and not parameters.has(name, value):
+    for name in parameters.shared_settings():
+        value = tags.get(SETTING_TAG.format(name.lower()))
+        if value and name not in parameters.given and not parameters.has(name, value):
             lacking[name] = value
     # Only azd tells a setting that was emptied on purpose, as GitHub gives an unset one as empty.
     emptied = saved_values(root) if lacking else {}
@@ -43,34 +47,39 @@ async def check_shared_settings(root: Path, arm: Arm, parameters: Parameters) ->
     for name, value in lacking.items():
         if name not in emptied:
             detail = (
-                f"{parameters.group} was provisioned with {name}, which is not set here. To go "
-                f'back to the default on purpose, run `azd env set {name} ""` and provision.'
+                f"{parameters.group} was provisioned with {name}, which is not set here. The "
+                "workflow gets it from scripts/connect_github.py. To go back to the default on "
+                f'purpose, run `azd env set {name} ""` and provision.'
             )
-            findings.append(Finding(name, "failed", detail, f'azd env set {name} "{value}"'))
+            findings.append(Finding(name, "failed", detail, _set_command(name, value)))
     return findings
 
 
 async def check_unchosen_subscription(arm: Arm, parameters: Parameters) -> list[Finding]:
     """`azd provision` asks too late for the rules that protect an environment that exists."""
-    found = await arm.subscriptions_with(parameters.group)
+    # The name alone proves nothing: many a subscription has an rg-dev.
+    found = await arm.subscriptions_with(parameters.group, SALT_TAG)
     if not found:
         return []
-    detail = f"{parameters.group} exists in {', '.join(found)}. Choose a subscription first."
-    fix = f"azd env set AZURE_SUBSCRIPTION_ID {found[0]}"
+    detail = (
+        f"{parameters.group} exists in {', '.join(found)}. Choose a subscription first, and "
+        "another one if that environment is not yours."
+    )
+    fix = f"azd env set {SUBSCRIPTION} {found[0]}"
     return [Finding("subscription", "failed", detail, fix)]
 
 
 async def keep_names(root: Path, arm: Arm, parameters: Parameters) -> list[Finding]:
     """Take the salt of a resource group that exists. With another, all would be made twice."""
     tags = await _tags(arm, parameters.group)
-    salt = tags.get("name-salt", "")
+    salt = tags.get(SALT_TAG, "")
     if "azd-env-name" not in tags or salt == parameters.get(SALT):
         return []
     try:
         set_value(root, SALT, salt)
     except FoundryError as error:
         detail = f"{parameters.group} has another {SALT}. {error}"
-        return [Finding("names", "failed", detail, f'azd env set {SALT} "{salt}"')]
+        return [Finding("names", "failed", detail, _set_command(SALT, salt))]
     return [Finding("names", "ok", f"Took {SALT} from {parameters.group}, so its names stay.")]
 
 
@@ -126,9 +135,17 @@ async def check_roles(arm: Arm, parameters: Parameters) -> list[Finding]:
 
 
 async def _tags(arm: Arm, group: str) -> dict[str, str]:
+    """By their names in lower case, since Azure does not promise to keep the case."""
     if not await arm.has_group(group):
         return {}
-    return (await arm.resources.resource_groups.get(group)).tags or {}
+    tags = (await arm.resources.resource_groups.get(group)).tags or {}
+    return {name.lower(): value for name, value in tags.items()}
+
+
+def _set_command(name: str, tag_value: str) -> str:
+    """A tag may withhold its value, or hold text that a shell would act on."""
+    value = tag_value if re.fullmatch(r"[\w.:/()-]*", tag_value) else "YOUR_VALUE"
+    return f'azd env set {name} "{value}"'
 
 
 def _allows_assigning(permission: Json) -> bool:
