@@ -43,6 +43,18 @@ def test_a_table_belongs_to_its_conversation_and_goes_with_it(desk, agents):
     assert agents.emulator.store.files.all() == []
 
 
+@pytest.mark.parametrize("first_fails", [False, True])
+def test_a_pipelines_later_step_has_each_file_once(desk, agents, first_fails):
+    model = agents.script("Seen.") if first_fails else agents.script("First.", "Seen.")
+    if first_fails:
+        agents.faults.inject("unauthorized")
+    files = [desk.write("a.jpg", JPEG), desk.write("a.csv", "71")]
+    result = agents.pipeline("Look.", ["plain", "coder"], keep_going=True, attach=files)
+    assert result.steps[-1].text == "Seen."
+    assert str(model.prompts[-1].messages).count("data:image/jpeg") == 1
+    assert len(agents.emulator.store.files.all()) == 1
+
+
 def test_a_table_is_still_there_after_a_function_and_an_approval(desk, agents):
     desk.write("tools/go.py", "def go() -> str:\n    return 'Gone.'")
     desk.agent("both", "tools: [code_interpreter, {function: 'tools.go:go', approval: always}]")

@@ -61,6 +61,11 @@ def read_attachments(paths: Sequence[Path], agent: Agent) -> list[Attachment]:
     return attachments
 
 
+def is_table(path: Path) -> bool:
+    """Whether the file is for the code interpreter, and not for the model itself."""
+    return path.suffix.lower() in TABLES
+
+
 def table_slots(agent: Agent) -> list[str]:
     """The agent's structured inputs that each take the id of an attached table."""
     return [slot for tool in agent.tools for slot in tool.attachment_slots()]
@@ -116,7 +121,7 @@ def _check_type(path: Path, agent: Agent) -> None:
     if suffix not in (*FOR_THE_MODEL, *TABLES):
         known = ", ".join([*FOR_THE_MODEL, *TABLES])
         raise AttachmentError(f"{path}: this type cannot be attached. These can: {known}.")
-    if suffix in TABLES and not table_slots(agent):
+    if is_table(path) and not table_slots(agent):
         advice = "Add `- code_interpreter` to its tools."
         raise AttachmentError(f"{path}: the agent {agent.name} cannot read a table. {advice}")
 
@@ -134,7 +139,7 @@ def _read(path: Path, room: int) -> bytes:
 
 
 def _media_type(path: Path, content: bytes) -> str | None:
-    if path.suffix.lower() in TABLES:
+    if is_table(path):
         return None
     for media_type, start in MEDIA_TYPES.items():
         if start.match(content):

@@ -8,6 +8,7 @@ from ..errors import RunError
 from ..hints import hint
 from ..project.agent import Agent
 from ..results import Outcome, PipelineResult, Result
+from .files import is_table
 from .record import PipelineState
 from .request import Request
 from .run import Run, Work
@@ -60,7 +61,8 @@ async def _run_steps(
             break
         state = _after(step, state)
         may_have_changed = step.may_have_changed
-        attach = ()  # they are in the conversation now
+        # A table stays with the conversation. A picture does only once a model has answered.
+        attach = [] if request.has_answered else [path for path in attach if not is_table(path)]
     return steps
 
 
