@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from foundry_emulator import Server
+from support.projects import REPO
 from support.proxy import at
 from support.teams import (
     behind_proxy,
@@ -258,9 +259,51 @@ def test_what_stays_out_of_the_zip(shop, http):
     assert names == {*code, *public, "agents/desk.agent.md", "agents/reader.agent.md"}
 
 
-def test_a_file_that_holds_a_secret_is_refused(shop):
+def zipped(shop, http, names):
+    """Which of these new files get into the zip."""
+    for name in names:
+        shop.write(name, "Text.")
+    shop.cli("apply")
+    return [name for name in names if name in served_zip(http).namelist()]
+
+
+def test_the_gitignore_of_a_larger_repository_counts(shop, http):
+    shop.write("../.git/info/exclude", "mine.txt")
+    shop.write("../.gitignore", f"*.csv\n/{shop.root.name}/private/\n/top.txt")
+    shop.write("data/.gitignore", "!prices.csv")
+    names = ["data/prices.csv", "top.txt", "data/people.csv", "private/a.txt", "mine.txt"]
+    assert zipped(shop, http, names) == ["data/prices.csv", "top.txt"]
+
+
+def test_a_project_that_is_ignored_whole_is_refused_until_it_is_a_repository(shop, http):
+    shop.write("../.git/HEAD", "")
+    shop.write("../.gitignore", "*")
+    assert "pyproject.toml: a hosted agent needs it" in shop.cli("plan", status=2).output
+    shop.write(".git", "gitdir: elsewhere")
+    assert zipped(shop, http, ["notes.txt"]) == ["notes.txt"]
+
+
+def test_an_exception_brings_back_no_more_than_it_names(shop, http):
+    shop.write(".gitignore", "mine/\n!*.md\nLogin.json")
+    shop.write(".agentignore", "!scripts/\n!knowledge/\n!scripts/public.pem")
+    shop.agent("reader", "tools: [{file_search: knowledge, exclude: [salaries.md]}]")
+    public = ["scripts/shared.py", "scripts/public.pem", "knowledge/faq.md"]
+    private = ["mine/notes.md", "scripts/tls.pem", "scripts/login.json", "knowledge/salaries.md"]
+    assert zipped(shop, http, public + private) == public
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Links need a privilege on Windows")
+def test_a_link_does_not_bring_in_what_is_left_out(shop, http):
+    shop.write(".gitignore", "/exports/")
+    shop.write("exports/may/people.csv", "Text.")
+    (shop.root / "latest").symlink_to("exports/may")
+    assert zipped(shop, http, ["latest/people.csv"]) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])  # the second is PowerShell's
+def test_a_file_that_holds_a_secret_is_refused(shop, encoding):
     os.environ["SHOP_API_KEY"] = "k3y-0f-the-sh0p"
-    shop.write("notes.txt", "The key is k3y-0f-the-sh0p")
+    shop.write("notes.txt", "The key is k3y-0f-the-sh0p".encode(encoding))
     said = shop.cli("apply", status=2).output
     assert "notes.txt: it holds the secret in SHOP_API_KEY" in said
     assert "k3y" not in said
@@ -297,7 +340,16 @@ def test_a_server_gets_its_address_and_is_refused_without_its_key(shop, http):
 def test_a_project_without_the_extra_is_told(shop):
     shop.edit("pyproject.toml", "optional-dependencies.hosted = []", "")
     said = shop.cli("plan", status=2).output
-    assert 'write hosted = ["foundry-agents[hosted] @ {root:uri}/vendor/foundry-agents"]' in said
+    template = (REPO / "{{cookiecutter.project_slug}}/pyproject.toml").read_text().splitlines()
+    (line,) = [line for line in template if line.startswith("hosted =")]
+    assert f"under [project.optional-dependencies], write {line}" in said
+
+
+def test_another_failure_of_uv_is_not_blamed_on_the_extra(shop):
+    shop.edit("pyproject.toml", "[]", f'["lost @ {shop.root.as_uri()}/lost-1-py3-none-any.whl"]')
+    said = shop.cli("plan", status=2).output
+    assert "lost-1-py3-none-any.whl" in said
+    assert "needs the extra" not in said
 
 
 @pytest.mark.parametrize(

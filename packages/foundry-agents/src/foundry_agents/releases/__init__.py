@@ -7,7 +7,7 @@ There are two ways in. `manager.Releases` changes what is served, and returns `r
     plan       compares the two, and writes nothing
     rollout    uploads, adds versions, and writes the ledger
     cleanup    deletes what no kept release needs
-    hosted     deploys the hosted agents, whose zips `bundle` makes
+    hosted     deploys the hosted agents, whose zips `bundle` makes, as `ignore_files` allow
 
 `resolver.Resolver` picks the version that answers a question, and keeps it in a `cache`:
 

@@ -9,12 +9,10 @@ import json
 import re
 import subprocess
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from pathlib import Path, PurePosixPath
-
-from pathspec import GitIgnoreSpec
+from functools import cached_property
+from pathlib import Path
 
 import agent_bindings
 
@@ -29,22 +27,15 @@ from ..project import Project
 from ..project.agent import Agent
 from ..settings import STORE, VARIABLE, Settings
 from ..tools.base import Tool
+from .ignore_files import IGNORE_FILE, IgnoreFiles
 from .objects import hash_of
 
 MAX_BYTES = 250 * 10**6
-IGNORE_FILE = ".agentignore"
 ENTRY_FILE = "hosted_agent.py"
 RUNTIME_FOLDER = "vendor/runtime"
 SETTINGS_TABLE = "[tool.foundry.hosted-settings]"
 RESERVED = ("FOUNDRY_", "AGENT_")  # the platform's own variables
 CONNECTION_KEY = re.compile(r"\$\{\{connections\.[\w.-]+\}\}")  # which the platform fills in
-# Hidden files, such as .env, are never listed at all.
-LEFT_OUT = [
-    *("*.env", "*.env[.~_-]*", "*.env copy*", r"\#.env#", "local.settings.json"),
-    *("*.pem", "*.key", "*.pfx", "*.p12", "venv", "node_modules", "uv.lock", "/readme.md"),
-    *("/checks", "/dist", "/docs", "/evals", "/infra", "/offline", "/recordings", "/samples"),
-    *("/scripts", "/tests", "/vendor/foundry-agents", "/vendor/foundry-emulator"),
-]
 EXTRA = 'hosted = ["foundry-agents[hosted] @ {root:uri}/vendor/foundry-agents"]'
 EXPORT = (
     "export --quiet --no-default-groups --extra hosted --no-editable --no-emit-project "
@@ -101,6 +92,7 @@ def make_bundles(connection: Connection, agents: list[Agent]) -> dict[str, Bundl
     with connection.settings.masker.errors():
         variables = {agent.name: _variables(connection, agent) for agent in agents}
         files = _project_files(project)
+        _check_whole(files, agents)
         files["requirements.txt"] = _requirements(project.root)
         _refuse_secrets(project, connection.settings, files)
     files |= dict(_runtime_files())
@@ -125,33 +117,9 @@ def _zipped(files: dict[str, bytes]) -> bytes:
 
 def _project_files(project: Project) -> dict[str, bytes]:
     root = project.root
-    by_default = GitIgnoreSpec.from_lines(LEFT_OUT)
-    own = GitIgnoreSpec.from_lines(_lines(root, IGNORE_FILE))
-    agents = project.agents(project.names())
-    folders = [folder for agent in agents for tool in agent.tools for folder in tool.folders()]
-    documents = {document.path for folder in folders for document in folder.documents}
-    prefixes = tuple(f"{folder.path}/" for folder in folders)
-
-    @cache
-    def gitignore(folder: PurePosixPath) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(_lines(root, str(folder / ".gitignore")))
-
-    def is_ignored(path: PurePosixPath) -> bool:
-        return any(gitignore(above).match_file(path.relative_to(above)) for above in path.parents)
-
-    def is_left_out(name: str) -> bool:
-        decision = own.check_file(name).include
-        if decision is not None:
-            return decision
-        # What `exclude` keeps from a search must not reach Foundry this way.
-        is_excluded = name.startswith(prefixes) and name not in documents
-        if is_excluded and not name.endswith(".py"):
-            return True
-        paths = {PurePosixPath(name), PurePosixPath(name.lower())}
-        return by_default.match_file(name.lower()) or any(map(is_ignored, paths))
-
     listed = {name.removeprefix("/"): file for name, file in walk(root, root, "")}
-    listed = {name: file for name, file in listed.items() if not is_left_out(name)}
+    ignore_files = IgnoreFiles(root, _excluded_documents(project, listed))
+    listed = {name: file for name, file in listed.items() if not ignore_files.leaves_out(name)}
     # The first apply may write the identity after its plan, and an app can read without one.
     listed.pop(IDENTITY_FILE, None)
     if ENTRY_FILE in listed:
@@ -166,8 +134,23 @@ def _project_files(project: Project) -> dict[str, bytes]:
         ) from None
 
 
-def _lines(root: Path, name: str) -> list[str]:
-    return read_text(root / name, name).splitlines() if (root / name).is_file() else []
+def _excluded_documents(project: Project, names: Iterable[str]) -> set[str]:
+    """What `exclude` keeps from a search must not reach Foundry this way."""
+    agents = project.agents(project.names())
+    folders = [folder for agent in agents for tool in agent.tools for folder in tool.folders()]
+    prefixes = tuple(f"{folder.path}/" for folder in folders)
+    inside = {name for name in names if name.startswith(prefixes) and not name.endswith(".py")}
+    return inside - {document.path for folder in folders for document in folder.documents}
+
+
+def _check_whole(files: dict[str, bytes], agents: list[Agent]) -> None:
+    for name in ("pyproject.toml", *(agent.file.source.name for agent in agents)):
+        if name not in files:
+            raise ProjectError(
+                f"{name}: a hosted agent needs it, but {IGNORE_FILE} or a .gitignore, here or in "
+                f"a folder above, keeps it out of the zip. Write !{name} in {IGNORE_FILE} or, if "
+                "the whole project is ignored, run `git init` in it."
+            )
 
 
 def _check_size(files: dict[str, Path]) -> None:
@@ -196,12 +179,14 @@ def _requirements(root: Path) -> bytes:
     except OSError:
         message = "uv lists a hosted agent's requirements, and it is not on PATH."
         raise ProjectError(message) from None
-    if done.returncode:
+    if done.returncode and "`hosted` is not defined" in done.stderr:
         raise ProjectError(
-            "uv could not list the hosted agent's requirements. pyproject.toml needs the extra "
-            f"`hosted`: under [project.optional-dependencies], write {EXTRA}\n"
-            f"uv said: {' '.join(done.stderr.split())}"
+            "pyproject.toml: a hosted agent needs the extra `hosted`: "
+            f"under [project.optional-dependencies], write {EXTRA}"
         )
+    if done.returncode:
+        said = " ".join(done.stderr.split())
+        raise ProjectError(f"uv could not list the hosted agent's requirements: {said}")
     return done.stdout.encode()
 
 
@@ -217,7 +202,7 @@ def _refuse_secrets(project: Project, settings: Settings, files: dict[str, bytes
         f"zip. Take the secret out, or name the file in {IGNORE_FILE}."
         for name, content in files.items()
         for secret in secrets
-        if secret.value.encode() in content
+        if any(secret.value.encode(encoding) in content for encoding in ("utf-8", "utf-16-le"))
     ]
     Problems(errors).raise_any()
 
@@ -228,7 +213,8 @@ def _variables(connection: Connection, agent: Agent) -> dict[str, str]:
     settings = connection.settings
     agents = project.with_delegates([agent])
     texts = [json.dumps(each.file.front.tools) for each in agents]
-    texts += _lines(project.root, "mcp.json")
+    if (project.root / "mcp.json").is_file():
+        texts.append(read_text(project.root / "mcp.json", "mcp.json"))
     named = {"".join(groups).upper() for text in texts for groups in VARIABLE.findall(text)}
     variables = {
         name: settings.get(name)
