@@ -22,7 +22,8 @@ from foundry_agents import Foundry
 from foundry_agents.client import credentials
 from foundry_agents.client.connection import Connection
 from foundry_agents.hosted import server, smoke
-from foundry_agents.hosted.threads import Thread, Threads
+from foundry_agents.hosted.protocol import read_input
+from foundry_agents.hosted.threads import Refusal, Thread, Threads
 from foundry_agents.hosting import Reply
 from foundry_agents.settings import read_settings
 from foundry_agents.testing import Call
@@ -263,6 +264,26 @@ def test_input_that_would_be_misread_is_refused(desk, capfd):
         for headers in ({"Origin": "https://site.test"}, {"Host": "site.test"}):
             with pytest.raises(openai.PermissionDeniedError):
                 client.responses.create(input="Hello", extra_headers=headers)
+
+
+def test_base64_may_be_wrapped(tmp_path):
+    content = b"Text. " * 100
+    file = {"type": "input_file", "file_data": base64.encodebytes(content).decode()}
+    message = {"role": "user", "content": [{"type": "input_text", "text": "Read"}, file]}
+    _, (saved,) = read_input([message], Thread(), tmp_path)
+    assert saved.read_bytes() == content
+
+
+def test_half_an_emoji_is_not_called_too_long(tmp_path):
+    message = {"role": "user", "content": [{"type": "input_text", "text": "Cut \ud83d"}]}
+    with pytest.raises(Refusal, match="valid Unicode"):
+        read_input([message], Thread(), tmp_path)
+
+
+def test_without_microsofts_server_the_advice_stays_local(desk, monkeypatch):
+    monkeypatch.setattr(server, "find_spec", lambda name: None)
+    said = desk.cli("serve", "--hosted", "plain", "--local", status=2).output
+    assert "`uv run --extra hosted agents serve --hosted plain --local`" in said
 
 
 class Stumbler:

@@ -13,10 +13,9 @@ from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpRes
 from ..errors import RunError
 from ..events import Listener, Retry, ignore
 
-STATUS_CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 429: "rate_limit_exceeded"}
-
-
 T = TypeVar("T")
+
+STATUS_CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 429: "rate_limit_exceeded"}
 
 # Seconds before each retry, unless the service names a time.
 RECONNECT_PAUSES = (0.1, 0.5, 1)

@@ -37,7 +37,9 @@ def read_input(items: Sequence[Json], thread: Thread, folder: Path) -> tuple[Mes
         if decisions:
             return _decision(decisions, thread), []
         return _question(messages, thread, folder)
-    except ValidationError:
+    except ValidationError as error:
+        if error.errors()[0]["type"] == "string_unicode":  # as after a cut through an emoji
+            raise _invalid("The text has half of a surrogate pair. Send valid Unicode.") from None
         limits = f"{MAX_QUESTION:,} characters, and a reason {MAX_REASON:,}"
         raise _invalid(f"A question may have {limits}.") from None
 
@@ -81,8 +83,9 @@ def _saved(part: Json, folder: Path) -> Path:
     if not header and not part.get("file_data"):
         raise _invalid("Send an attachment's content as a data URL, and not its id or address.")
     extension = mimetypes.guess_extension(header[1]) if header else None
+    lines = (data[header.end() :] if header else data).split()  # `base64` wraps its output
     try:
-        content = base64.b64decode(data[header.end() :] if header else data, validate=True)
+        content = base64.b64decode("".join(lines), validate=True)
     except ValueError:
         raise _invalid("An attachment's content must be in base64.") from None
     return save(folder, part.get("filename") or f"attachment{extension or ''}", content)

@@ -26,9 +26,9 @@ LOCAL_USER = "local-user"
 def serve(agent: str, *, port: int | None = None, local: bool = False) -> None:
     """Answer from the served release until stopped. The port is $PORT or 8088, unless given."""
     if not find_spec("azure.ai.agentserver"):
+        command = f"agents serve --hosted {agent}" + (" --local" if local else "")
         raise ProjectError(
-            "This needs Microsoft's agent server. "
-            f"Run `uv run --extra hosted agents serve --hosted {agent}`."
+            f"This needs Microsoft's agent server. Run `uv run --extra hosted {command}`."
         )
     foundry = hosted_foundry(local=local)
     foundry.project.agent_file(agent)  # a mistyped name fails now, and not at the first question
