@@ -7,12 +7,14 @@ import zipfile
 
 import pytest
 
+from foundry_agents.releases.ledger import ledger_path, marker_name
 from foundry_emulator import Server
 from support.projects import REPO
 from support.proxy import at
 from support.teams import (
     behind_proxy,
     clone,
+    in_store,
     kept_releases,
     killed_at,
     listed,
@@ -168,6 +170,29 @@ def test_switching_it_off_keeps_the_identity(shop, http):
     assert listed({"changes": shop.json("apply", status=1)["kept"]}) == removals
     assert running(http) == 1
     assert listed(shop.json("apply", "--yes")) == removals
+    assert pinned(http) is None
+
+
+def test_the_hosted_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, http):
+    shop.cli("apply")
+    http.delete(f"/agents/{marker_name('shop')}")
+    in_store(shop, lambda store: store.delete(ledger_path("shop")))
+    (shop.root / "agents/desk.agent.md").unlink()
+    shop.agent("plain", "tools: []")
+    assert listed(shop.json("apply", "plain")) == ["create agent shop-plain"]
+    assert listed(shop.json("rollback", "1")) == []
+    shop.agent("plain", "tools: []", body="Changed.")
+    shop.cli("apply", status=1)
+    assert pinned(http) == "1"
+    removals = ["delete agent shop-desk", "delete agent shop-desk-hosted"]
+    assert (listed(shop.json("apply", "--yes")), pinned(http)) == (removals, None)
+
+
+def test_after_a_lost_ledger_switching_it_off_is_reported(shop, http):
+    shop.cli("apply")
+    in_store(shop, lambda store: store.delete(ledger_path("shop")))
+    shop.edit("agents/desk.agent.md", "hosted: true", "hosted: false")
+    assert "delete agent shop-desk-hosted" in listed(shop.json("apply"))
     assert pinned(http) is None
 
 

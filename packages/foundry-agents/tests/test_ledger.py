@@ -116,6 +116,14 @@ def test_an_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, agents, elsewhere,
     assert by_name(http) is None
 
 
+def test_a_yes_is_also_needed_if_the_marker_outlives_the_ledger(shop, http):
+    in_store(shop, lambda store: store.delete(ledger_path("shop")))
+    (shop.root / "agents/reader.agent.md").unlink()
+    for _ in range(2):
+        assert [each["name"] for each in shop.json("apply", status=1)["kept"]] == ["shop-reader"]
+    assert by_name(http) == edition(1)
+
+
 def test_with_no_store_only_the_working_copy_answers(shop, monkeypatch):
     unset = property(lambda _: "", lambda *_: None)  # an emulator would always get one
     monkeypatch.setattr(Connection, "store_url", unset, raising=False)
@@ -150,6 +158,13 @@ def test_a_ledger_that_was_saved_by_hand_opens_or_is_named(shop, agents):
     error = shop.json("apply", status=1)["last_error"]
     assert error["code"] == "store_damaged"
     assert "releases/shop.json in the state store is not JSON" in error["message"]
+
+
+@pytest.mark.parametrize("value", ["abc", {}])
+def test_a_damaged_id_of_the_store_is_named(shop, value):
+    in_store(shop, lambda store: store.delete(ledger_path("shop")))
+    in_store(shop, lambda store: store.put_entry("store-id.json", value))
+    assert shop.json("apply", status=1)["last_error"]["code"] == "store_damaged"
 
 
 def test_orphans_wait_a_day(shop, agents):

@@ -22,6 +22,7 @@ from support.teams import (
     pin,
     served,
     uploaded_texts,
+    wait_until,
     writes,
 )
 
@@ -231,6 +232,17 @@ def test_a_store_that_someone_elses_agent_searches_is_left_alone(shop, agents, h
     http.post("/agents/shop-theirs/versions", json={"definition": definition})
     release(shop, 2, 3, 4, 5, 6)
     assert by_name(http, "theirs") == edition(1)
+
+
+def test_an_agents_next_version_lacks_a_file_that_someone_added(shop, agents, http):
+    upload = {"data": {"purpose": "assistants"}, "files": {"file": ("a.md", b"The code-theirs.")}}
+    file = http.post("/openai/v1/files", **upload).json()
+    (store,) = agents.emulator.store.vector_stores.all()
+    http.post(f"/openai/v1/vector_stores/{store['id']}/files", json={"file_id": file["id"]})
+    wait_until(lambda: "code-theirs" in by_name(http))
+    shop.edit("agents/reader.agent.md", "Edition 1.", "Changed.")
+    shop.cli("apply")
+    assert (served(shop, http), ask(shop).release) == ("Changed. code-1 code-fixed", 2)
 
 
 def test_destroy_leaves_nothing_and_apps_say_so(shop, agents):

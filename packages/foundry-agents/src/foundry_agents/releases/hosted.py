@@ -45,6 +45,11 @@ def _answering(state: RemoteState) -> set[str]:
     return {name.removeprefix(f"{state.api.slug}-").removesuffix(HOSTED_SUFFIX) for name in names}
 
 
+def _unwanted(state: RemoteState, wanted: Iterable[str]) -> set[str]:
+    """Those of them to disable. That of an inherited agent stays for as long as the agent does."""
+    return _answering(state) - state.inherited() - set(wanted)
+
+
 async def version_with(state: RemoteState, name: str, code: HostedCode) -> Json | None:
     """The version that has this code. A request that landed twice may have made several."""
     agent = state.agents.get(hosted_name(state, name))
@@ -71,7 +76,7 @@ def is_served(state: RemoteState, version: Json) -> bool:
 async def differences(state: RemoteState, records: Mapping[str, ReleasedAgent]) -> list[Change]:
     """What to pin, enable or disable, for the hosted agents to be as these records have them."""
     wanted = {name for name, record in records.items() if record.hosted}
-    changes = removals(state, _answering(state) - wanted)
+    changes = removals(state, _unwanted(state, wanted))
     for name, record in sorted(records.items()):
         version = await version_with(state, name, record.hosted) if record.hosted else None
         if version and is_usable(version) and not is_served(state, version):
@@ -125,7 +130,7 @@ class _Deployment:
             state = await RemoteState.read(self._api)
             served = state.ledger.served_agents
             wanted = {name: record.hosted for name, record in served.items() if record.hosted}
-            unwanted = [hosted_name(state, name) for name in _answering(state) - wanted.keys()]
+            unwanted = [hosted_name(state, name) for name in _unwanted(state, wanted)]
             await for_each(unwanted, self._api.disable_agent)
             steps = await for_each(wanted, partial(self._step, state, wanted))
             if not unwanted and not any(steps):

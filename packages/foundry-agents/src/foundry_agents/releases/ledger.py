@@ -104,6 +104,7 @@ class Ledger(_Stored):
     keep: int = DEFAULT_KEEP
     releases: list[Release] = []  # in the order in which they were last served
     last_number: int = 0
+    inherited: list[str] = []  # the agents from before the first release that nobody has removed
     trash: Trash = Field(default_factory=Trash)
     writes: list[str] = []  # the ids of the last writes, by which a writer knows its own
     # The version of the document that was read. It is empty until `create_ledger` has finished.
@@ -279,7 +280,12 @@ async def _write_marker(api: Api, store_id: str) -> None:
 
 async def _read_store_id(api: Api) -> str:
     blob = await api.connection.require_store().read(STORE_ID_PATH)
-    return str(blob.value["id"]) if blob else ""
+    if not blob:
+        return ""
+    if not isinstance(blob.value, dict) or "id" not in blob.value:
+        message = f"{STORE_ID_PATH} in the state store has no `id`. Restore it."
+        raise RunError("store_damaged", message)
+    return str(blob.value["id"])
 
 
 def _check_identity(api: Api, identity: str, *, to_write: bool) -> None:

@@ -26,7 +26,6 @@ class AgentPlan:
     """What an apply needs for one agent.
 
     Attributes:
-        in_place: The ids for each folder that is served as it is.
         record: The served version, if that will do for the next release too.
         code: What the next release records of its hosted agent.
         changes: How it differs from the served release, its documents included.
@@ -34,7 +33,6 @@ class AgentPlan:
     """
 
     draft: Draft
-    in_place: dict[Snapshot, list[str]]
     record: ReleasedAgent | None
     code: HostedCode | None
     changes: list[Change]
@@ -126,7 +124,6 @@ async def _plan_agent(state: RemoteState, draft: Draft, bundle: Bundle | None) -
 
     # The draft gets the served ids, so that new documents alone do not show as a changed agent.
     ids = {}
-    in_place = {}
     changes = []
     for snapshot in draft.snapshots:
         if snapshot.folder.searchable:
@@ -134,8 +131,6 @@ async def _plan_agent(state: RemoteState, draft: Draft, bundle: Bundle | None) -
         else:
             ids[snapshot], differences = await _compare_files(state, snapshot, served)
         changes += differences
-        if not differences:
-            in_place[snapshot] = ids[snapshot]
     definition = await draft.definition(ids)
 
     staying = None
@@ -151,7 +146,7 @@ async def _plan_agent(state: RemoteState, draft: Draft, bundle: Bundle | None) -
         changes.append(Change("create", "agent", remote_name))
 
     code, code_changes, repairs = await _plan_code(state, name, record, bundle)
-    return AgentPlan(draft, in_place, staying, code, changes + code_changes, repairs)
+    return AgentPlan(draft, staying, code, changes + code_changes, repairs)
 
 
 async def _plan_code(
@@ -160,7 +155,7 @@ async def _plan_code(
     """The code that the next release names for a hosted agent, its changes, and its repairs."""
     served = record.hosted if record else None
     if not bundle and not served:
-        return None, [], []
+        return None, hosted.removals(state, state.inherited() & {name}), []
     remote_name = hosted.hosted_name(state, name)
     if not bundle:
         return None, [Change("delete", "agent", remote_name)], []

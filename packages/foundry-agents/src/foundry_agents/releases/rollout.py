@@ -59,7 +59,8 @@ async def apply(
         added = dict(zip(definitions, await for_each(definitions, publish), strict=True))
         await _restore_names(state, release.changed(agents=staying))
         records = {name: _record(agent, added) for name, agent in plan.agents.items()}
-        ledger = state.ledger.changed(keep=keep)
+        inherited = sorted(state.inherited() - plan.gone - records.keys())
+        ledger = state.ledger.changed(keep=keep, inherited=inherited)
         if records or ledger.served:
             ledger = ledger.serving(release.changed(agents=staying | records))
         ledger = await cleanup.tidied(state, ledger, list(added.values()))
@@ -190,16 +191,16 @@ def _as_warning(report: Report) -> Iterator[None]:
 async def _upload_documents(state: RemoteState, plan: Plan) -> dict[str, Json]:
     """Upload and index what is new. Returns the definition of each agent that needs a version."""
     uploader = Uploader(state.api)
-    uploaded: dict[Snapshot, list[str]] = {}
+    ids: dict[Snapshot, list[str]] = {}
     definitions = {}
     try:
         for name, agent in plan.agents.items():
             if agent.record:
                 continue
             for snapshot in agent.draft.snapshots:
-                if snapshot not in agent.in_place and snapshot not in uploaded:
-                    uploaded[snapshot] = await _upload(state, uploader, snapshot)
-            definitions[name] = await agent.draft.definition(uploaded | agent.in_place)
+                if snapshot not in ids:
+                    ids[snapshot] = await _upload(state, uploader, snapshot)
+            definitions[name] = await agent.draft.definition(ids)
     except FoundryError as error:
         with suppress(RunError):  # nothing names them yet
             await delete_documents(state.api, stores=uploader.new_stores, files=uploader.new_files)

@@ -9,7 +9,7 @@ from ..client.api import Api
 from ..concurrency import for_each
 from ..json_values import Json
 from .cache import Cache
-from .ledger import Ledger, ReleasedAgent, marker_name, read_ledger
+from .ledger import Ledger, ReleasedAgent, read_ledger
 from .objects import RemoteAgent, file_ids, list_agents, role_of
 from .reports import Change, Pin
 from .stores import Inventory
@@ -66,11 +66,7 @@ class RemoteState:
     def inherited(self) -> set[str]:
         """Those of them that may be someone's work from a lost ledger, as they predate this one."""
         unknown = self.enabled() - self.ledger.served_agents.keys()
-        marker = self.agents.get(marker_name(self.api.slug))
-        if not marker or not self.ledger.served:
-            return unknown
-        begun_at = marker.latest["created_at"]
-        return {name for name in unknown if self.released[name].latest["created_at"] < begun_at}
+        return unknown.intersection(self.ledger.inherited) if self.ledger.served else unknown
 
     def pins(self) -> list[Pin]:
         """The agents that answer callers, and are pinned."""
