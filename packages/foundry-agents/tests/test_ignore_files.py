@@ -44,4 +44,12 @@ def test_the_same_files_are_left_out_as_git_leaves_out(tmp_path):
             (tmp_path / folder / ".gitignore").write_text("\n".join(lines))
         listed = git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
         ours = IgnoreFiles(tmp_path / "app")
-        assert set(filter(ours.leaves_out, names)) == names - set(listed), written
+        left_out = {name for name in names if ours.leaves_out(name, tmp_path / "app" / name)}
+        assert left_out == names - set(listed), written
+
+
+def test_a_folder_with_a_decomposed_accent_has_its_gitignore_read(tmp_path):
+    folder = tmp_path / "cafe\u0301"
+    folder.mkdir()
+    (folder / ".gitignore").write_bytes(b"\xef\xbb\xbfstaff.csv\r\n")
+    assert IgnoreFiles(tmp_path).leaves_out("caf\u00e9/staff.csv", folder / "staff.csv")

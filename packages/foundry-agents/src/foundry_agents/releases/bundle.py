@@ -118,8 +118,8 @@ def _zipped(files: dict[str, bytes]) -> bytes:
 def _project_files(project: Project) -> dict[str, bytes]:
     root = project.root
     listed = {name.removeprefix("/"): file for name, file in walk(root, root, "")}
-    ignore_files = IgnoreFiles(root, _excluded_documents(project, listed))
-    listed = {name: file for name, file in listed.items() if not ignore_files.leaves_out(name)}
+    ignored = IgnoreFiles(root, _excluded_documents(project, listed))
+    listed = {name: file for name, file in listed.items() if not ignored.leaves_out(name, file)}
     # The first apply may write the identity after its plan, and an app can read without one.
     listed.pop(IDENTITY_FILE, None)
     if ENTRY_FILE in listed:

@@ -42,11 +42,11 @@ class IgnoreFiles:
         self._gitignore = cache(self._read_gitignore)
         self._is_left_out = cache(self._decide)
 
-    def leaves_out(self, name: str) -> bool:
-        """Whether a file stays out, under this name or under the one that a link leads to."""
-        file = self._root / name
-        real = Path(os.path.realpath(file))
-        return self._is_left_out(file, False) or self._is_left_out(real, False)
+    def leaves_out(self, name: str, file: Path) -> bool:
+        """Whether a file stays out, by its name in the zip or by where it really is."""
+        if self._is_left_out(self._root / name, False):
+            return True
+        return self._is_left_out(Path(os.path.realpath(file)), False)
 
     def _decide(self, path: Path, is_folder: bool) -> bool:
         if self._root not in path.parents:
