@@ -370,6 +370,19 @@ async def test_a_call_that_waits_for_a_token_can_be_withdrawn(agents, api, found
     assert (call.state, call.decided_by, call.reason) == ("denied", "ada", "Too dear.")
 
 
+async def test_a_groups_call_can_be_withdrawn_alone_beside_one_that_needs_a_token(
+    shop, agents, api, foundry
+):
+    own = f"server: '{api.url}', called_by: app, auth: caller, name: own"
+    shop.edit("agents/clerk.agent.md", "tools: [", f"tools: [{{openapi: api.json, {own}}}, ")
+    agents.script([Call("own_order"), Call("shop_order")], "One is ordered.")
+    asked = await foundry.ask("clerk", "Order", caller=ADA)
+    mine, theirs = (call.id for call in asked.pending)
+    await foundry.resume(asked.conversation_id, approve=True, calls=[mine], caller=ADA)
+    result = await foundry.resume(asked.conversation_id, approve=False, calls=[theirs], caller=ADA)
+    assert (result.text, len(api.seen)) == ("One is ordered.", 1)
+
+
 async def test_an_app_is_told_of_a_request_that_arises_before_a_question(shop, agents, api):
     told = []
     async with agents.session(on_approval=told.append) as foundry:
@@ -683,6 +696,7 @@ async def test_a_question_makes_four_writes(shop, agents, foundry):
         assert sorted(kinds) == ["callers", "conversations", "conversations", "usage"]
 
 
+@pytest.mark.slow
 async def test_questions_at_once_are_all_counted(shop, agents, foundry):
     results = await asyncio.gather(*(foundry.ask("plain", "Hi", caller=ADA) for _ in range(30)))
     (row,) = await foundry.records.usage(days=1)

@@ -65,7 +65,8 @@ class Decision:
     def can_decide(self, call: Call) -> bool:
         """A call that is approved, and waits for the requester's token, can still be withdrawn."""
         if call.state == "decided" and call.needs_token:
-            return self.covers(call) and self.by_requester and not self.approve
+            withdraws = self.by_requester and not self.approve and self.names(call)
+            return withdraws and self.covers(call)
         return self.covers(call) and call.state == "waiting"
 
     def apply_to(self, call: Call) -> None:
