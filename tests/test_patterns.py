@@ -54,6 +54,7 @@ def test_a_check_goes_red_when_its_tool_is_broken(samples, check, file, old, new
     assert re.search(rf"failed +{check}", samples.cli("smoke_test", check, status=1).stdout)
 
 
+@pytest.mark.slow
 def test_the_patterns_pass_from_a_release_on_a_host_without_their_data(samples):
     checks = dict.fromkeys(check for check, *_ in BREAKAGES)
     samples.cli("apply", "--yes")

@@ -45,6 +45,7 @@ def test_every_source_gives_the_same_project(generated, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_source_is_copied_untouched(generated, template):
     rendered = {"README.md", "pyproject.toml", "azure.yaml"}
     for name, data in Folder(template.root / TEMPLATED).files().items():
@@ -212,6 +213,7 @@ def test_git_ignores_copies_of_env_and_diffs_skip_vendor(generated):
     assert "A changed line" not in diff
 
 
+@pytest.mark.slow
 def test_users_own_under_1000_lines_of_python(generated):
     lines = 0
     for name, data in generated.files().items():

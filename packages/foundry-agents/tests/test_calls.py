@@ -86,6 +86,7 @@ async def test_an_iterator_is_read_in_the_thread_that_made_it(call):
     assert (await call(rows)).output == [True, True]
 
 
+@pytest.mark.slow
 async def test_an_endless_generator_ends(call):
     def count():
         yield from itertools.count()
@@ -110,6 +111,7 @@ async def test_the_errors_of_a_task_group_are_named(call):
     assert (await call(gather)).output == {"error": "KeyError: 'OSL'; ValueError: No seats"}
 
 
+@pytest.mark.slow
 async def test_a_function_that_hangs_gets_no_more_threads_until_it_returns(call):
     threads = []
     released = threading.Event()

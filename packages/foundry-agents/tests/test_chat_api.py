@@ -86,6 +86,7 @@ def test_on_the_private_emulator_the_routes_answer_with_no_apply(samples):
     assert "TOUR-" in post("book", decision(waiting, True))[1]["text"]
 
 
+@pytest.mark.slow
 def test_a_decision_is_for_one_caller_and_one_wait(samples, agents, booked):
     post = load_routes(samples)
     agents.script(ROME, OSLO, "Rome is booked.", "You are welcome.")
@@ -112,6 +113,7 @@ def test_a_decision_is_for_one_caller_and_one_wait(samples, agents, booked):
     assert post("book", thanks)[1]["conversation_id"] == first["conversation_id"]
 
 
+@pytest.mark.slow
 def test_a_manager_decides_through_a_route_and_the_app_is_told(samples, agents, booked, capsys):
     add_booker(samples, "{by: managers}")
     samples.cli("apply")
@@ -129,6 +131,7 @@ def test_a_manager_decides_through_a_route_and_the_app_is_told(samples, agents, 
     assert (reply["text"], booked()) == ("book was approved, and has run.", ["Rome ann"])
 
 
+@pytest.mark.slow
 def test_a_failure_is_detailed_in_the_log_alone(samples, agents, booked, caplog):
     post = load_routes(samples)
     agents.script(ROME)
@@ -197,6 +200,7 @@ def events(response):
     return found
 
 
+@pytest.mark.slow
 def test_the_web_app_refuses_everything_until_it_has_a_sign_in(web, agents):
     client, _ = web
     agents.emulator.requests.clear()
@@ -206,6 +210,7 @@ def test_the_web_app_refuses_everything_until_it_has_a_sign_in(web, agents):
     assert not agents.emulator.requests
 
 
+@pytest.mark.slow
 def test_the_web_app_streams_a_conversation_with_an_approval(web, agents, booked):
     client, sign_in = web
     sign_in()
@@ -228,6 +233,7 @@ def test_the_web_app_streams_a_conversation_with_an_approval(web, agents, booked
     assert "7731" not in response.text
 
 
+@pytest.mark.slow
 def test_a_browser_that_leaves_cancels_the_run(web, agents):
     client, sign_in = web
     sign_in()

@@ -40,6 +40,7 @@ async def test_the_identity_is_shown_without_its_token(project, azure):
     assert describe(token) == "Signed in as user@contoso.test (object object-1, tenant tenant-1)."
 
 
+@pytest.mark.slow
 def test_signed_out_is_explained_before_any_request(project, azure):
     azure.azd["signed_out"] = True
     azure.set()

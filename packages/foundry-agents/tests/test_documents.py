@@ -54,6 +54,7 @@ def write_many(project, count, version=1):
     return texts
 
 
+@pytest.mark.slow
 def test_additions_edits_renames_and_deletions(library, agents):
     assert changes(library, "apply", "--keep", "1") == [
         ("create", "knowledge/a/notes.md"),
@@ -77,6 +78,7 @@ def test_additions_edits_renames_and_deletions(library, agents):
     assert stored(agents) == ["The quince code is 333."]
 
 
+@pytest.mark.slow
 def test_formats_and_encodings(library, agents):
     files = {
         "REPORT.PDF": documents.pdf("The alder price is 501."),
@@ -116,6 +118,7 @@ def test_a_table_keeps_its_rows(library, agents):
     assert "Monitor 310 EUR" in " ".join(agents.ask("reader", "What about a monitor?").text.split())
 
 
+@pytest.mark.slow
 def test_a_stores_count_may_lag_behind_its_files(library, agents, monkeypatch):
     real_get = Api.get
 
@@ -131,6 +134,7 @@ def test_a_stores_count_may_lag_behind_its_files(library, agents, monkeypatch):
     assert stored(agents) == ORIGINAL
 
 
+@pytest.mark.slow
 def test_a_batch_is_polled_by_the_id_that_it_was_made_with(library, agents, monkeypatch):
     real_get = Api.get
 
@@ -208,6 +212,7 @@ def test_the_old_version_stays_until_its_replacement_is_indexed(library, agents)
     assert stored(agents) == ["New.", "The medlar code is 222."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "skip"),
     [
@@ -237,6 +242,7 @@ def test_an_interrupted_sync_leaves_nothing_for_longer_than_a_day(library, agent
     assert stored(agents) == sorted([*texts, *ORIGINAL])
 
 
+@pytest.mark.slow
 def test_indexing_has_a_deadline_and_a_stuck_file_can_be_replaced(library, agents, monkeypatch):
     agents.faults.inject("stuck_indexing", times=2)
     with monkeypatch.context() as patch:
@@ -250,6 +256,7 @@ def test_indexing_has_a_deadline_and_a_stuck_file_can_be_replaced(library, agent
     assert stored(agents) == ["A.", "B."]
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_first_questions_at_once_make_one_of_everything(library, agents):
     events = []
@@ -265,6 +272,7 @@ async def test_first_questions_at_once_make_one_of_everything(library, agents):
     assert [each.progress for each in indexing if "Uploading" in each.text] == [(1, 2), (2, 2)]
 
 
+@pytest.mark.slow
 def test_what_vanished_from_foundry_is_put_back(library, agents, http):
     state = agents.emulator.store
     library.cli("apply", "--keep", "1")
@@ -278,6 +286,7 @@ def test_what_vanished_from_foundry_is_put_back(library, agents, http):
     assert stored(agents) == ORIGINAL
 
 
+@pytest.mark.slow
 def test_one_edit_uploads_one_file(library, agents, monkeypatch):
     """The 10 files are on three pages of a store's list."""
     monkeypatch.setattr(stores, "PAGE_SIZE", 4)

@@ -42,6 +42,7 @@ def statuses(report):
     return [case["status"] for case in report["cases"]]
 
 
+@pytest.mark.slow
 def test_the_sample_data_set(samples):
     report = samples.json("eval", "--min-pass-rate", "0.8")
     assert statuses(report) == ["passed"] * 8 + ["not_judged"] * 2
@@ -215,6 +216,7 @@ def big_model(project):
     project.write(".env", "FOUNDRY_EMULATOR_DEPLOYMENTS=big")
 
 
+@pytest.mark.slow
 def test_against_another_model(big_model, desk, agents):
     agents.emulator.model = ByDeployment()
     other = desk.json("eval", "--against", "big", "--repeat", "4")["against"]

@@ -432,6 +432,7 @@ def test_lacks_says_how_to_write_what_was_meant(check, project):
     assert '`lacks: ["Sorry","no"]`' in hint
 
 
+@pytest.mark.slow
 def test_a_case_can_expect_a_wait_or_none(check, project):
     refund = Call("refund", {"order": "A1"})
     waits = "caller: ada, expect: {waits: true, calls: [refund], not_calls: [refund]}"

@@ -104,6 +104,7 @@ def test_throttling_after_an_api_call_is_retried_only_if_that_is_safe(
     assert len(result.tool_calls) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize(
     ("tool_timeout", "timeout", "code"), [(0.2, 600, "tool_user_error"), (600, 0.5, "timeout")]
@@ -223,6 +224,7 @@ def test_after_a_call_that_may_change_something_the_hint_is_not_to_ask_again(
     assert ("Ask again" in result.hint) != changed
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("conversation", [None, "conv_1"])
 async def test_the_time_out_covers_a_server_that_never_answers(project, conversation):
@@ -237,6 +239,7 @@ async def test_the_time_out_covers_a_server_that_never_answers(project, conversa
     assert [r.last_error.code for r in (asked, piped, resumed)] == ["timeout"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_second_question_queues_behind_a_running_call(counter, agents, http):
     id = http.post("/openai/v1/conversations", json={}).json()["id"]

@@ -114,6 +114,7 @@ def test_another_checkout_makes_the_same_zip(shop, http):
     assert listed(other.json("plan")) == []
 
 
+@pytest.mark.slow
 def test_a_failed_build_leaves_the_old_code_and_can_be_tried_again(shop, agents, http):
     shop.cli("apply")
     set_code(shop, 2)
@@ -127,6 +128,7 @@ def test_a_failed_build_leaves_the_old_code_and_can_be_tried_again(shop, agents,
     assert (shop.json("apply")["release"], running(http)) == (2, 2)
 
 
+@pytest.mark.slow
 def test_a_rollback_to_code_that_was_never_built_says_so(shop, agents, http):
     shop.cli("apply")
     set_code(shop, 2)
@@ -139,6 +141,7 @@ def test_a_rollback_to_code_that_was_never_built_says_so(shop, agents, http):
     assert running(http) == 1
 
 
+@pytest.mark.slow
 def test_it_is_pinned_only_once_it_is_built(shop, agents, http):
     shop.cli("apply")
     set_code(shop, 2)
@@ -147,6 +150,7 @@ def test_it_is_pinned_only_once_it_is_built(shop, agents, http):
     assert running(http) == 2
 
 
+@pytest.mark.slow
 def test_only_the_code_of_kept_releases_stays(shop, http):
     for number in range(1, 5):
         set_code(shop, number)
@@ -156,6 +160,7 @@ def test_only_the_code_of_kept_releases_stays(shop, http):
     assert running(http) == 3
 
 
+@pytest.mark.slow
 def test_switching_it_off_keeps_the_identity(shop, http):
     shop.cli("apply")
     identity = http.get(HOSTED).json()["instance_identity"]
@@ -173,6 +178,7 @@ def test_switching_it_off_keeps_the_identity(shop, http):
     assert pinned(http) is None
 
 
+@pytest.mark.slow
 def test_the_hosted_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, http):
     shop.cli("apply")
     http.delete(f"/agents/{marker_name('shop')}")
@@ -188,6 +194,7 @@ def test_the_hosted_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, http):
     assert (listed(shop.json("apply", "--yes")), pinned(http)) == (removals, None)
 
 
+@pytest.mark.slow
 def test_after_a_lost_ledger_switching_it_off_is_reported(shop, http):
     shop.cli("apply")
     in_store(shop, lambda store: store.delete(ledger_path("shop")))
@@ -196,6 +203,7 @@ def test_after_a_lost_ledger_switching_it_off_is_reported(shop, http):
     assert pinned(http) is None
 
 
+@pytest.mark.slow
 def test_applying_another_agent_leaves_the_code(shop, http):
     shop.cli("apply")
     set_code(shop, 2)
@@ -308,6 +316,7 @@ def test_a_project_that_is_ignored_whole_is_refused_until_it_is_a_repository(sho
     assert zipped(shop, http, ["notes.txt"]) == ["notes.txt"]
 
 
+@pytest.mark.slow
 def test_an_exception_brings_back_no_more_than_it_names(shop, http):
     shop.write(".gitignore", "mine/\n!*.md\nLogin.json")
     shop.write(".agentignore", "!scripts/\n!knowledge/\n!scripts/public.pem")
@@ -335,6 +344,7 @@ def test_a_file_that_holds_a_secret_is_refused(shop, encoding):
     assert kept_releases(shop) == []
 
 
+@pytest.mark.slow
 def test_only_listed_settings_go_along(shop, http):
     os.environ.update(SHOP_REGION="north", SHOP_LOGIN="unlisted", SHOP_API_KEY="k3y-0f-the-sh0p")
     table = '[tool.foundry.hosted-settings]\nSHOP_REGION = "$SHOP_REGION"\n'

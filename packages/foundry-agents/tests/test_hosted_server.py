@@ -408,6 +408,7 @@ ANSWERED = {"status": "completed", "output": [{"type": "message"}]}
 FAILED = {"status": "failed", "error": {"code": "PermissionDenied", "message": "No answer."}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answers", "detail"),
     [
@@ -427,6 +428,7 @@ def test_on_azure_the_smoke_test_asks_it(deployed, agents, monkeypatch, answers,
     assert ("az role assignment create" in check["hint"]) == bool(detail)
 
 
+@pytest.mark.slow
 def test_on_azure_apply_says_how_to_give_the_roles(deployed, http, monkeypatch):
     monkeypatch.setattr(Connection, "on_azure", True)
     deployed.write("tools/new.py", "")

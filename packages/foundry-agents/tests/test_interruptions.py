@@ -166,6 +166,7 @@ async def test_deleting_a_conversation_deletes_its_responses(desk, agents, calle
     assert conversations(agents) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("seconds", [0, 0.01, 0.03, 0.06, 0.1, 0.2])
 async def test_a_decision_runs_to_its_end_whoever_hangs_up(desk, agents, http, seconds):

@@ -93,6 +93,7 @@ def test_a_store_moves_with_its_documents(shop, elsewhere, http):
     assert (served(shop, http), kept_releases(shop)) == (edition(2), ["2*", "1"])
 
 
+@pytest.mark.slow
 def test_a_lost_store_is_replaced_once_the_marker_is_deleted(shop, elsewhere, http):
     with_store_of(elsewhere, shop)
     http.delete(f"/agents/{marker_name('shop')}")
@@ -102,6 +103,7 @@ def test_a_lost_store_is_replaced_once_the_marker_is_deleted(shop, elsewhere, ht
     assert (served(shop, http), kept_releases(shop)) == (edition(1), ["1*"])
 
 
+@pytest.mark.slow
 def test_an_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, agents, elsewhere, http):
     with_store_of(elsewhere, shop)
     http.delete(f"/agents/{marker_name('shop')}")
@@ -167,6 +169,7 @@ def test_a_damaged_id_of_the_store_is_named(shop, value):
     assert shop.json("apply", status=1)["last_error"]["code"] == "store_damaged"
 
 
+@pytest.mark.slow
 def test_orphans_wait_a_day(shop, agents):
     edit(shop, 2)
     agents.faults.inject("unauthorized", path="PUT /state/releases")

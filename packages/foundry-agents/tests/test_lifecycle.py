@@ -80,6 +80,7 @@ def test_removal_asks_first(shop, agents, answer):
     assert everything(agents)["stores"] == everything(agents)["files"] == []
 
 
+@pytest.mark.slow
 def test_an_agent_whose_removal_is_declined_stays_in_later_releases(shop):
     shop.cli("apply")
     (shop.root / "agents/reader.agent.md").unlink()
@@ -131,6 +132,7 @@ def test_naming_an_agent_brings_only_delegates_that_were_never_released(shop):
     assert listed(shop.json("plan")) == ["update agent shop-plain"]
 
 
+@pytest.mark.slow
 def test_only_our_own_objects_are_touched(shop, agents, http):
     definition = {"definition": {"kind": "prompt", "model": "test-model"}}
     http.post("/agents/shop-stranger/versions", json=definition)

@@ -2,9 +2,8 @@
 
 import re
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import ModuleType
-from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -41,7 +40,7 @@ def test_an_agent_calls_it_before_and_after_a_release(wired, agents):
     for result in (drafted, released):
         (call,) = result.tool_calls
         told = datetime.fromisoformat(call.output)
-        assert told.utcoffset() == told.astimezone(ZoneInfo("Europe/Paris")).utcoffset()
+        assert told.utcoffset() == timedelta(hours=2)
         assert call.kind == "clock"
 
 
@@ -55,6 +54,6 @@ def test_a_check_can_expect_its_call(wired, agents):
 
 
 def test_check_reports_a_wrong_zone_with_its_place(project):
-    project.agent("timer", "tools: [clock: Europe/Lyon]")
+    project.agent("timer", "tools: [clock: 20]")
     said = project.cli("check", status=2).stdout
-    assert "agents/timer.agent.md:2: Europe/Lyon is not a time zone." in said
+    assert "agents/timer.agent.md:2: No time zone is that far from UTC." in said

@@ -132,6 +132,7 @@ def test_a_file_that_hides_nothing_keeps_its_bytes_and_so_its_upload(make):
     assert without_hidden_content(data) == (data, {})
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_cleaned_or_refused():
     chance = random.Random(0)
     data = report(comment)

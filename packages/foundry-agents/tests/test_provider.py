@@ -28,6 +28,7 @@ def bind(project, name, **options):
     return handler
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_many_instances_duplicate_nothing_and_upload_nothing(wired, agents):
     wired.agent("reader", "tools: [file_search: knowledge]")

@@ -52,6 +52,7 @@ def test_a_warm_app_asks_for_nothing_but_the_conversation_and_the_answer(shop, a
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_many_first_questions_share_one_look_at_the_release(shop, agents):
     async with Foundry(shop.root, released=True) as foundry:
@@ -78,6 +79,7 @@ def test_an_app_follows_a_rollback_within_a_minute(shop, monkeypatch):
     assert (result.text, result.release) == (edition(1), 1)
 
 
+@pytest.mark.slow
 def test_an_app_whose_version_was_cleaned_up_recovers_at_once(shop):
     ask(shop, released=True)
     for number in (2, 3, 4, 5):
@@ -95,6 +97,7 @@ def test_a_new_agent_is_served_at_once(shop):
     assert ask(shop, "new", released=True).text == "New."
 
 
+@pytest.mark.slow
 def test_another_model_changes_nothing_for_others_and_goes_with_its_release(shop, agents, http):
     agents.emulator.deployments = {*agents.emulator.deployments, "big"}
     before = agents.emulator.store.versions("shop-reader").all()
@@ -219,6 +222,7 @@ def test_without_the_marker_an_app_serves_nothing_until_the_next_apply(shop, htt
     assert ask(shop, released=True).text == edition(1)
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_many_first_questions_share_one_failure(shop, agents):
     agents.faults.latency = 0.2

@@ -28,6 +28,7 @@ def add_visits(project, count):
     project.write("data/visits.csv", f"city,visits\nOslo,700\nRome,{count}\n")
 
 
+@pytest.mark.slow
 def test_data_files_are_released_and_rolled_back_with_no_store(shop, agents):
     assert listed(shop.json("apply")) == [
         "create document data/visits.csv",
@@ -80,6 +81,7 @@ def test_a_field_that_foundry_drops_makes_no_release(shop, agents, monkeypatch):
     assert agents.emulator.store.versions("shop-analyst").count() == 1
 
 
+@pytest.mark.slow
 def test_a_sandbox_keeps_the_data_files_that_its_agents_use(shop, agents):
     shop.cli("apply")
     shop.agent("second", "tools: [code_interpreter: data]")
@@ -117,6 +119,7 @@ async def test_an_opt_in_agent_is_left_out_and_that_is_no_error(shop):
         assert not (await releases.apply(["researcher"])).left_out[0].optional
 
 
+@pytest.mark.slow
 def test_the_samples_pass_their_checks_from_the_release_alone(samples):
     samples.cli("apply")
     report = samples.json("smoke_test", "--released")

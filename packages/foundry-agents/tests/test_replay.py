@@ -253,6 +253,7 @@ def test_a_failed_recording_leaves_the_old_one(recorded, agents):
     assert Folder(recorded.root / "recordings").files() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["shop", "desk"])
 def test_what_varies_is_taken_from_this_run(shop, agents, agent):
     shop.agent("desk", "tools:", "  - agent: shop")
@@ -303,6 +304,7 @@ def test_windows_gives_the_same_prompt(tmp_path):
     assert tmp_path.name not in str(portable(tmp_path, here))
 
 
+@pytest.mark.slow
 def test_an_eval_keeps_wrong_answers_and_its_rows_may_move(shop, agents):
     shop.write("evals/my rows.csv", "question,contains\nIs it red?,yes\nIs it blue?,yes\n")
     agents.script("Yes.", Refusal("Not telling."))
@@ -336,6 +338,7 @@ def test_rows_that_differ_only_in_the_callers_groups_have_a_file_each(shop, agen
     shop.cli("eval", "--replay", "--min-pass-rate", "1")
 
 
+@pytest.mark.slow
 def test_a_managers_approval_replays_and_no_token_is_recorded(shop, agents):
     token = "ada-0123456789-ada"
     shop.write("tools/pay.py", f"def pay() -> str:\n    return 'Paid with {token}.'\n")
@@ -427,6 +430,7 @@ def test_recording_says_when_nobody_is_signed_in(on_foundry):
     assert "not_signed_in" in on_foundry.cli("smoke_test", "--record", status=1).stdout
 
 
+@pytest.mark.slow
 def test_the_samples_replay_together_or_alone(samples, monkeypatch):
     monkeypatch.setattr("foundry_emulator.emulator.ChatModel", lambda url, key: StandIn())
     samples.write(".env", f"{LOCAL_ENV}FOUNDRY_EMULATOR_MODEL_URL=http://127.0.0.1:1/v1\n")
@@ -440,6 +444,7 @@ def test_the_samples_replay_together_or_alone(samples, monkeypatch):
     assert not [note for note in other.json("check")["notes"] if "recording" in note]
 
 
+@pytest.mark.slow
 def test_other_documents_on_this_machine_do_not_change_a_search(shop, agents):
     for name, text in {"a": "Pens.", "b": "Ink.", "c": "Paper.", "d": "Glue."}.items():
         shop.write(f"faq/{name}.md", text)

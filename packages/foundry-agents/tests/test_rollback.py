@@ -39,6 +39,7 @@ def release(project, *numbers):
         project.cli("apply")
 
 
+@pytest.mark.slow
 def test_a_release_has_its_time_and_commit(shop):
     shop.write(".gitignore", ".foundry/")
     edit(shop, 2)
@@ -56,6 +57,7 @@ def test_a_release_has_its_time_and_commit(shop):
     assert f"{head[:10]} with edits  2       served" in shop.cli("releases").stdout
 
 
+@pytest.mark.slow
 def test_a_checkout_that_is_behind_needs_a_yes_to_undo_a_teammates_release(shop, http):
     shop.write(".gitignore", ".foundry/")
     commit(shop)
@@ -116,6 +118,7 @@ def test_a_rollback_brings_back_instructions_and_documents(shop, agents, http):
     assert shop.json("apply")["changes"] == []
 
 
+@pytest.mark.slow
 def test_the_way_back_skips_a_release_that_was_rolled_back(shop, http):
     release(shop, 2, 3)
     shop.cli("rollback", "1")
@@ -125,6 +128,7 @@ def test_the_way_back_skips_a_release_that_was_rolled_back(shop, http):
     assert served(shop, http) == edition(1)
 
 
+@pytest.mark.slow
 def test_three_releases_are_kept_and_the_rest_is_cleaned_up(shop, agents, http):
     release(shop, 2, 3, 4, 5, 6)
     assert kept_releases(shop) == ["6*", "5", "4"]
@@ -137,6 +141,7 @@ def test_three_releases_are_kept_and_the_rest_is_cleaned_up(shop, agents, http):
     assert served(shop, http) == edition(4)
 
 
+@pytest.mark.slow
 def test_how_many_are_kept_holds_for_the_whole_team(shop, agents):
     shop.cli("apply", "--keep", "1")
     teammate = clone(shop, "teammate")
@@ -145,6 +150,7 @@ def test_how_many_are_kept_holds_for_the_whole_team(shop, agents):
     assert uploaded_texts(agents) == ["The code-3.", "The code-fixed."]
 
 
+@pytest.mark.slow
 def test_a_removed_agent_comes_back_as_itself_and_an_added_one_goes(shop, http):
     identity = http.get("/agents/shop-reader").json()["instance_identity"]
     (shop.root / "agents/reader.agent.md").unlink()
@@ -163,6 +169,7 @@ def test_a_removed_agent_comes_back_as_itself_and_an_added_one_goes(shop, http):
     assert (served(shop, http, "new"), by_name(http)) == ("New.", None)
 
 
+@pytest.mark.slow
 def test_an_agent_that_returns_after_its_last_release_is_enabled_again(shop, agents, http):
     (shop.root / "agents/reader.agent.md").unlink()
     shop.cli("apply", "--yes", "--keep", "1")
@@ -190,6 +197,7 @@ def test_an_agent_that_was_deleted_and_made_again_is_not_taken_for_its_old_self(
     assert shop.json("rollback", status=1)["last_error"]["code"] == "release_damaged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["plain", "reader", "third"])
 def test_an_apply_that_fails_halfway_puts_every_agent_back(shop, agents, http, agent):
     edit(shop, 2)
@@ -203,6 +211,7 @@ def test_an_apply_that_fails_halfway_puts_every_agent_back(shop, agents, http, a
     assert (served(shop, http), kept_releases(shop)) == (edition(2), ["2*", "1"])
 
 
+@pytest.mark.slow
 def test_a_pinned_version_is_what_apps_use_for_as_long_as_it_is_pinned(shop, http):
     pin(http, "1")
     release(shop, 2, 3, 4, 5, 6)
@@ -218,6 +227,7 @@ def test_a_pinned_version_is_what_apps_use_for_as_long_as_it_is_pinned(shop, htt
     assert (served(shop, http), kept_releases(shop)) == (edition(7), ["7*", "6", "5"])
 
 
+@pytest.mark.slow
 def test_a_pin_on_what_a_rollback_brought_back_keeps_that_release(shop, http):
     release(shop, 2)
     shop.cli("rollback")
@@ -227,6 +237,7 @@ def test_a_pin_on_what_a_rollback_brought_back_keeps_that_release(shop, http):
     assert ask_new_app(shop).text == edition(1)
 
 
+@pytest.mark.slow
 def test_a_store_that_someone_elses_agent_searches_is_left_alone(shop, agents, http):
     definition = agents.emulator.store.versions("shop-reader").newest()["definition"]
     http.post("/agents/shop-theirs/versions", json={"definition": definition})
@@ -234,6 +245,7 @@ def test_a_store_that_someone_elses_agent_searches_is_left_alone(shop, agents, h
     assert by_name(http, "theirs") == edition(1)
 
 
+@pytest.mark.slow
 def test_an_agents_next_version_lacks_a_file_that_someone_added(shop, agents, http):
     upload = {"data": {"purpose": "assistants"}, "files": {"file": ("a.md", b"The code-theirs.")}}
     file = http.post("/openai/v1/files", **upload).json()
@@ -245,6 +257,7 @@ def test_an_agents_next_version_lacks_a_file_that_someone_added(shop, agents, ht
     assert (served(shop, http), ask(shop).release) == ("Changed. code-1 code-fixed", 2)
 
 
+@pytest.mark.slow
 def test_destroy_leaves_nothing_and_apps_say_so(shop, agents):
     release(shop, 2)
     assert ask(shop, released=True, model="test-model").release == 2

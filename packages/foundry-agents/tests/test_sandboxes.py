@@ -85,6 +85,7 @@ def test_a_copy_of_a_checkout_has_its_own_sandbox(shop, agents):
     assert writes(agents) == []
 
 
+@pytest.mark.slow
 def test_the_longest_names_have_sandboxes_of_their_own(shop, agents):
     names = ["a" * 57 + ending for ending in "12"] + [
         "releases",
@@ -117,6 +118,7 @@ def test_versions_do_not_pile_up(shop, agents):
     assert agents.emulator.store.versions(name).count() == KEPT_VERSIONS
 
 
+@pytest.mark.slow
 def test_clean_removes_this_sandbox_or_all_and_never_a_release(shop, agents, http):
     released = everything(agents)
     teammate = clone(shop, "teammate")
@@ -130,6 +132,7 @@ def test_clean_removes_this_sandbox_or_all_and_never_a_release(shop, agents, htt
     assert (served(shop, http), ask(teammate).text) == (edition(1), edition(2))
 
 
+@pytest.mark.slow
 def test_a_release_made_from_a_sandbox_outlives_it(shop, http):
     edit(shop, 2)
     ask(shop)
@@ -191,6 +194,7 @@ def test_an_idle_sandbox_that_names_no_checkout_takes_no_released_file_along(sho
     assert served(shop, http) == edition(1)
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_two_selections_of_one_folder_do_not_share_a_store(shop):
     edit(shop, 2)

@@ -50,6 +50,7 @@ def statuses(report):
     return [check["status"] for check in report["checks"]]
 
 
+@pytest.mark.slow
 def test_the_smoke_test_passes_and_deletes_its_conversations(samples):
     samples.write(".env", "FOUNDRY_PROJECT_ENDPOINT=local\nFOUNDRY_MODEL_NAME=m")
     report = samples.json("smoke_test", *FIRST_EIGHT, "--junit", "out/junit.xml")
@@ -63,6 +64,7 @@ def test_the_smoke_test_passes_and_deletes_its_conversations(samples):
     assert state.vector_stores.count() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("damage", "red"), DAMAGES.values(), ids=DAMAGES)
 def test_exactly_the_dependent_checks_go_red(samples, damage, red):
     damage(samples)
@@ -223,6 +225,7 @@ class Meeting:
         yield "Met."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "folder"), [("smoke_test", "checks"), ("eval", "evals")])
 def test_cases_run_side_by_side(project, wired, agents, command, folder):
     project.agent("a")
@@ -234,6 +237,7 @@ def test_cases_run_side_by_side(project, wired, agents, command, folder):
     assert [(r["name"], r["status"]) for r in results] == [(f"c{n}", "passed") for n in range(16)]
 
 
+@pytest.mark.slow
 def test_the_repeats_of_an_eval_run_side_by_side(project, wired, agents):
     project.agent("a")
     project.write("evals/a.csv", "question,contains\nHi,met\nHello,met")
@@ -274,6 +278,7 @@ class Busy:
         yield "Met."
 
 
+@pytest.mark.slow
 def test_no_case_starts_while_another_waits_out_throttling(project, wired, agents, monkeypatch):
     monkeypatch.setattr("foundry_agents.client.failures.THROTTLE_PAUSES", [0.4])
     project.agent("a")

@@ -54,6 +54,7 @@ class Api(httpx2.Client):
 @pytest.fixture
 def emulator(tmp_path):
     emulator = Emulator(tmp_path / "state", SETTINGS)
+    emulator.store.db.sync_to_disk(False)
     yield emulator
     emulator.close()
 

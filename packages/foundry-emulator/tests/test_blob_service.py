@@ -39,6 +39,7 @@ def test_a_read_in_ranges_never_mixes_two_versions(container):
         download.readall()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["put", "delete"])
 def test_a_condition_is_checked_after_another_writer_of_the_file_ends(container, emulator, change):
     blob = container.get_blob_client("a")

@@ -94,6 +94,7 @@ def test_foreign_callers_are_refused(api, headers, status):
     assert api.get("/agents", headers=headers).status_code == status
 
 
+@pytest.mark.slow
 def test_bodies_have_a_limit(api):
     megabyte = b" " * 2**20
     assert api.post("/openai/v1/responses", content=iter([megabyte] * 71)).status_code == 413

@@ -145,6 +145,7 @@ class Gate:
         yield prompt.messages[-1]["content"]
 
 
+@pytest.mark.slow
 def test_200_streams_are_served_at_once(api, emulator):
     emulator.model = Gate(200)
 

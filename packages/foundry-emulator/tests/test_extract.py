@@ -221,6 +221,7 @@ def with_damage_inside(data, member, rng):
     return changed.getvalue()
 
 
+@pytest.mark.slow
 def test_a_damaged_file_gives_text_or_a_reason():
     rng = random.Random(0)
     document = word(paragraph(run("Text"), text_box("Box")) + table([paragraph(run("Cell"))]))

@@ -67,6 +67,7 @@ def test_the_filter_names_its_category(api, emulator):
     assert [name for name in results if results[name]["filtered"]] == ["violence"]
 
 
+@pytest.mark.slow
 def test_a_slow_model_outlasts_a_callers_patience(sdk, emulator):
     emulator.faults.model_latency = 0.4
     with pytest.raises(openai.APITimeoutError):

@@ -120,6 +120,7 @@ def embed(sdk, emulator):
     return embed
 
 
+@pytest.mark.slow
 def test_embeddings_are_near_for_near_meanings(embed):
     refund, money_back, parking = embed(["A full refund", "My money back", "Bicycle parking"])
     assert math.dist(refund, money_back) < math.dist(refund, parking)

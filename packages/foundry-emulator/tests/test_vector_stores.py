@@ -114,6 +114,7 @@ def test_a_file_deleted_before_it_is_indexed_leaves_nothing(api):
     assert api.search(store, "quince") == []
 
 
+@pytest.mark.slow
 def test_attach_requests_are_throttled_for_each_store(api, emulator):
     store = api.new_store()
     body = {"file_id": api.upload("a.md")}
@@ -137,6 +138,7 @@ def test_a_store_has_a_limit(api, monkeypatch):
     assert api.post(files, json={"file_id": second}).status_code == 400
 
 
+@pytest.mark.slow
 def test_the_list_of_files_comes_in_pages_of_200(api, sdk):
     ids = [api.upload("a.md") for _ in range(201)]
     first = sdk.files.list(limit=10_000)

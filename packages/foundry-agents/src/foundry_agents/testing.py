@@ -46,6 +46,7 @@ class Agents:
         settings = _emulator_settings(root) | dict(model or {})
         self.root = root
         self.emulator = Emulator(state, settings, sign_in(root))
+        self.emulator.store.db.sync_to_disk(False)
         self.faults = self.emulator.faults
         self.server = Server(create_app(self.emulator))
         self.settings = {ENDPOINT: self.server.url + PROJECT_PATH, MODEL: settings[MODEL]}

@@ -113,6 +113,7 @@ def test_a_repeated_decision_says_what_happened_and_runs_nothing(office, person,
     assert office.read("tools/orders") == "Ada 1 Attic\n"
 
 
+@pytest.mark.slow
 def test_leaving_stops_the_run_and_a_deleted_thread_starts_anew(person, agents):
     agents.emulator.model = PausingModel("So far. |Never.", "Anew.")
     ada = person("Ada")
@@ -127,6 +128,7 @@ def test_leaving_stops_the_run_and_a_deleted_thread_starts_anew(person, agents):
     assert events(ada, "plain", run_input())[-1]["result"]["text"] == "Anew."
 
 
+@pytest.mark.slow
 def test_forgetting_a_person_erases_their_threads(office, person, agents):
     async def links():
         async with agents.session() as foundry:

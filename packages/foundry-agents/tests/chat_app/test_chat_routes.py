@@ -14,6 +14,7 @@ CITED = "You have 25 days of holiday.[doc1]"
 FIRST_CITATION = "turns/0/citations/0"
 
 
+@pytest.mark.slow
 def test_a_person_is_offered_their_agents_and_can_ask_no_other(office, start):
     office.write(
         "pyproject.toml",
@@ -50,6 +51,7 @@ def test_a_conversation_is_only_its_owners(start, agents):
     assert len(person("Ada").get(path).json()["turns"]) == 1
 
 
+@pytest.mark.slow
 def test_a_citation_opens_only_what_the_answering_release_had(office, start, agents):
     agents.script(SEARCH, CITED, SEARCH, CITED)
     person = start()
@@ -115,6 +117,7 @@ def test_a_decider_sees_the_title_of_an_agent_that_is_not_for_them(start, agents
     assert [waiting["title"] for waiting in state["inbox"]] == ["Purchasing"]
 
 
+@pytest.mark.slow
 def test_no_tools_output_reaches_the_requester_or_the_decider(office, start, agents):
     agents.script(Call("place_order", {"item": "pens\u202e", "quantity": 2**53 + 1}), "On its way.")
     person = start()
@@ -162,6 +165,7 @@ def test_a_failure_has_no_hint_or_detail(start, agents):
     assert last["error"]["message"] == "The agent could not answer."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leaves", [True, False])
 def test_a_quiet_stream_is_kept_alive_and_only_its_owner_stops_it(
     start, agents, monkeypatch, leaves

@@ -76,6 +76,7 @@ def test_bad_requests_get_a_plain_refusal(shop, site):
     assert site.request("GET", "api/threads").json() == []
 
 
+@pytest.mark.slow
 def test_only_cited_documents_and_made_files_can_be_read(shop, site, agents):
     agents.script(Call("file_search", {"query": "returns"}), "Free.[doc1]")
     turn = path_of(finished(site, send(site, "librarian")))
@@ -91,6 +92,7 @@ def test_only_cited_documents_and_made_files_can_be_read(shop, site, agents):
     assert site.request("GET", "api/suggested?name=.env").status_code == 404
 
 
+@pytest.mark.slow
 def test_a_second_tab_cannot_ask_or_decide_twice(shop, site, agents):
     agents.script([Call("slow"), Call("refund", {"order": 1})], "Done.")
     turn = finished(site, send(site, "clerk"))
