@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,6 @@ from ..events import (
     AgentStarted,
     Event,
     Listener,
-    Retry,
     TextDelta,
     ToolStarted,
     ignore,
@@ -32,6 +31,7 @@ from .cases import Case, Criteria, Person, Turn
 from .expectations import Evidence, Miss, find_misses, find_misses_at_wait
 from .judge import grade
 from .outcomes import AnsweredTurn, Attempt, CaseResult, Report, Status, worst
+from .pace import Pace
 from .recordings import Kind, file_of_case
 from .tool_names import misnamed_not_calls
 
@@ -68,8 +68,6 @@ class CaseRunner:
     recorder: "Recorder | None" = None
     listener: Listener = ignore
     on_done: Callable[[str], None] | None = None  # gets the case's name after each run
-    # For each run that has been throttled, a future that is done when that run is.
-    _throttled: set[asyncio.Future[None]] = field(default_factory=set, init=False)
 
     async def run(self, sides: list[Foundry], cases: list[Case]) -> list[Report]:
         """A report for each side. Ctrl-C ends the work, and leaves the rest as `not_run`."""
@@ -111,7 +109,7 @@ class CaseRunner:
     ) -> None:
         """Make the case's runs that have these numbers, one after another."""
         for number in runs:
-            async with self._yielding_to_throttled() as listener:
+            async with self._pace.run(self.listener) as listener:
                 run = _CaseRun(foundry, case, listener).run
                 attempt = await (self.recorder.run(foundry, case, run) if self.recorder else run())
             if self.kind == "checks" and attempt.status == "error":
@@ -119,6 +117,10 @@ class CaseRunner:
             result.attempts[number] = attempt
             if self.on_done:
                 self.on_done(result.name)
+
+    @cached_property
+    def _pace(self) -> Pace:
+        return Pace(self.jobs)
 
     def _runs_in_a_row(self) -> list[Sequence[int]]:
         """The numbers of a case's runs, in groups that may go side by side.
@@ -129,24 +131,6 @@ class CaseRunner:
         if self.kind == "checks":
             return [range(self.repeat)]
         return [[number] for number in range(self.repeat)]
-
-    @asynccontextmanager
-    async def _yielding_to_throttled(self) -> AsyncIterator[Listener]:
-        """Start once no run is throttled. New runs would take the quota that those wait for."""
-        while self._throttled:
-            await asyncio.wait(self._throttled)
-        done = asyncio.get_running_loop().create_future()
-
-        def hear(event: Event) -> object:
-            if isinstance(event, Retry) and event.throttled:
-                self._throttled.add(done)
-            return self.listener(event)
-
-        try:
-            yield hear
-        finally:
-            self._throttled.discard(done)
-            done.set_result(None)
 
     async def _upload(self, foundry: Foundry, name: str) -> None:
         """Upload what an agent needs before any clock starts, or its side would seem the slower."""
