@@ -15,8 +15,13 @@ TYPOGRAPHY = str.maketrans("\u2010\u2011\u2013\u2212\u2018\u2019\u201c\u201d", "
 UNSPACED = re.compile(
     r"(?!\d)[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 )
-IN_WORD = r"[^\W_]"
+# Hebrew and Arabic may write a word with these or without.
+VOWEL_POINT = r"[\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]"
+# `\w` lacks those, accents that stand alone, and the vowel signs of Indic scripts.
+IN_WORD = rf"(?:[^\W_]|{VOWEL_POINT}|[\u0300-\u036f\u0900-\u0963\u0980-\u09e3\u0a00-\u0dff])"
 LETTER = r"[^\W\d_]"
+WORD_START = f"(?<!{IN_WORD})"
+WORD_END = rf"(?!{VOWEL_POINT}*+{IN_WORD}|'t\b)"  # "can" is not in "can't"
 NUMBER_START = r"(?<!\d)(?<!\d[.,:])(?<!^-)(?<!\W-)"
 NUMBER_END = r"(?!\d|[.,:]\d*[1-9]|,\d{3})"
 NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d{1,3})?"
@@ -29,16 +34,17 @@ def contains(text: str, part: str) -> bool:
     text, part = _with_word_breaks(_plain(text)), _with_word_breaks(_plain(part))
     if not part:
         return False
-    pattern = re.escape(part)
-    if part[0].isdigit():
-        pattern = NUMBER_START + pattern
-    elif re.match(IN_WORD, part[0]):
-        pattern = f"(?<!{IN_WORD}){pattern}"
-    if part[-1].isdigit():
-        pattern += NUMBER_END
-    elif re.match(IN_WORD, part[-1]):
-        pattern += rf"(?!{IN_WORD}|'t\b)"  # nor is "can" in "can't"
-    return re.search(pattern, text) is not None
+    start = _edge(part[0], NUMBER_START, WORD_START)
+    end = _edge(part[-1], NUMBER_END, WORD_END)
+    places = (found.start() for found in re.finditer(f"(?={re.escape(part)})", text))
+    return any(start.match(text, place) and end.match(text, place + len(part)) for place in places)
+
+
+def _edge(character: str, of_number: str, of_word: str) -> re.Pattern[str]:
+    """What has to hold beside a part's first or last character."""
+    if character.isdigit():
+        return re.compile(of_number)
+    return re.compile(of_word if re.match(IN_WORD, character) else "")
 
 
 def may_contain(text: str, part: str) -> bool:
@@ -149,4 +155,5 @@ def texts_in(value: Any) -> list[str]:
 
 def _plain(value: Any) -> str:
     text = unicodedata.normalize("NFKC", str(value)).translate(TYPOGRAPHY)
-    return " ".join(text.replace("**", "").split()).casefold()
+    text = " ".join(text.replace("**", "").split()).casefold()
+    return text.replace("i\u0307", "i")  # casefold gives the Turkish İ a second dot
