@@ -55,6 +55,13 @@ def test_a_page_or_word_file_with_no_text_stops_no_question(project, agents, nam
     assert "111" in agents.ask("a", "What is the quince code?").text
 
 
+@pytest.mark.parametrize("start", ["<title-bar></title-bar>", "<title/>", '<script src="a" />'])
+def test_a_page_with_text_is_not_taken_for_empty(project, start):
+    project.write("docs/a.html", f"{start}<p>Returns are free.</p>")
+    project.write("docs/b.md", "x")
+    assert paths(load_folder(project.root, "docs")) == ["a.html", "b.md"]
+
+
 def test_a_word_file_that_may_be_a_scan_is_not_taken_for_empty(project):
     with ZipFile(project.write("docs/a.docx", documents.saved(docx.Document())), "a") as archive:
         archive.writestr("word/media/image1.png", b"\x89PNG")

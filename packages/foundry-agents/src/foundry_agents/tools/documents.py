@@ -50,7 +50,8 @@ NOT_FOR_SEARCHING = {
 SCRIPTS = {".js", ".mjs"}
 ASSET_PATH = re.compile(r"[/_](assets|static|files)/|\.min\.js$", re.IGNORECASE)
 MARKUP = re.compile(
-    r"<(script|style|title)\b.*?(</\1\s*>|\Z)|<!--.*?(-->|\Z)|<[!/?a-z][^<>]*>|&(nbsp|#160|#xa0);",
+    r"<(script|style|title)(\s[^<>]*)?(?<!/)>.*?(</\1\s*>|\Z)|<!--.*?(-->|\Z)"
+    r"|<[!/?a-z][^<>]*>|&(nbsp|#160|#xa0);",
     re.IGNORECASE | re.DOTALL,
 )
 # What an upload takes for the code interpreter. Other text goes as .txt.
