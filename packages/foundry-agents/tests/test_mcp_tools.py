@@ -183,10 +183,11 @@ def test_check_knows_a_name_in_which_the_servers_is_cut_short(project):
     project.cli("check")
 
 
-def test_check_finds_a_port_that_cannot_be(project):
-    project.write("mcp.json", {"servers": {"desk": {"url": "https://mcp.test:80800/mcp"}}})
+@pytest.mark.parametrize("rest", ["80800/mcp", "80800?v=1", "PORT/mcp"])
+def test_check_finds_a_port_that_cannot_be(project, rest):
+    project.write("mcp.json", {"servers": {"desk": {"url": f"https://mcp.test:{rest}"}}})
     project.agent("a")
-    assert "at most 65535" in project.cli("check", status=2).output
+    assert "up to 65535" in project.cli("check", status=2).output
 
 
 def test_an_untrusted_certificate_is_named(project, agents, tmp_path):

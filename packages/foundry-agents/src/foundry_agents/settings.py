@@ -179,6 +179,9 @@ def is_loopback(url: str) -> bool:
 
 
 def has_bad_port(url: str) -> bool:
-    """Whether its port is past 65535, which HTTP clients notice only as they connect."""
-    port = re.match(r"\w+://[^/]*:(\d+)(/|$)", url)
-    return port is not None and int(port[1]) > 65535
+    """Whether its port is no number up to 65535, which HTTP clients notice only as they connect."""
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        return True
+    return False

@@ -80,7 +80,7 @@ class McpTool(Tool):
         if not re.fullmatch(r"https?://[^\s/]+\S*", url, re.IGNORECASE):
             raise ProjectError(f"{self._place}: the url must start with http:// or https://.")
         if has_bad_port(url):
-            raise ProjectError(f"{self._place}: the url's port must be at most 65535.")
+            raise ProjectError(f"{self._place}: the url's port must be a number up to 65535.")
         may_hold_secret = re.search("[@?]", url) or VARIABLE.search(config.url)
         if is_exposed(url) and (may_hold_secret or config.headers or config.auth):
             raise ProjectError(
