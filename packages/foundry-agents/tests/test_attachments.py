@@ -55,6 +55,18 @@ def test_a_pipelines_later_step_has_each_file_once(desk, agents, first_fails):
     assert len(agents.emulator.store.files.all()) == 1
 
 
+@pytest.mark.parametrize(("last", "uploads"), [("coder", ["a.csv"]), ("plain", [])])
+def test_a_table_whose_upload_failed_goes_to_a_later_step_that_reads_tables(
+    desk, agents, last, uploads
+):
+    agents.script("Seen.")
+    agents.faults.inject("unauthorized", path="POST /openai/v1/files")
+    table = desk.write("a.csv", "71")
+    result = agents.pipeline("Look.", ["coder", last], keep_going=True, attach=[table])
+    assert [step.status for step in result.steps] == ["failed", "completed"]
+    assert [file["filename"] for file in agents.emulator.store.files.all()] == uploads
+
+
 def test_a_table_is_still_there_after_a_function_and_an_approval(desk, agents):
     desk.write("tools/go.py", "def go() -> str:\n    return 'Gone.'")
     desk.agent("both", "tools: [code_interpreter, {function: 'tools.go:go', approval: always}]")

@@ -4,13 +4,11 @@ import asyncio
 import os
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from foundry_agents import Caller, ProjectError, RunError, hosting
 from foundry_agents.hosting import Message
-from foundry_agents.run.run import Run
 from foundry_agents.testing import Call
 from support.projects import AGENTS
 from support.servers import document, operation, serve
@@ -307,12 +305,16 @@ async def test_a_pipeline_waits_for_a_manager(shop, agents, foundry):
     assert {row.caller for row in await foundry.records.usage()} == {"ada"}
 
 
-async def test_a_pipeline_that_goes_on_denies_none_of_the_requesters_calls(shop, agents, foundry):
-    agents.script(LARGE, Call("cancel"), "Ordered.", "Last step.")
-    id = (await foundry.pipeline("Go", ["buyer", "plain"], caller=ADA)).conversation_id
+@pytest.mark.parametrize("answer", ["Ordered.", " "], ids=["answers", "fails"])
+async def test_a_pipeline_that_goes_on_denies_none_of_the_requesters_calls(
+    shop, agents, foundry, answer
+):
+    agents.script(LARGE, Call("cancel"), answer, "Last step.")
+    asked = await foundry.pipeline("Go", ["buyer", "plain"], keep_going=True, caller=ADA)
+    id = asked.conversation_id
     own = (await foundry.ask("buyer", "Cancel the old one", conversation=id, caller=ADA)).pending
     decided = await foundry.resume(id, approve=True, caller=MIA, whole_result=True)
-    assert decided.text == "Last step."
+    assert decided.steps[-1].text == "Last step."
     assert [waiting.calls for waiting in await hosting.own_requests(foundry, ADA)] == [own]
 
 
@@ -392,41 +394,6 @@ async def test_an_app_is_told_of_a_request_that_arises_before_a_question(shop, a
     assert ([news.calls[0].by for news in told], api.seen) == (["managers", "directors"], [])
 
 
-async def test_a_question_does_not_run_a_call_that_another_has_just_made_wait(
-    shop, agents, api, foundry
-):
-    def ask_in_between(event):
-        if event.type == "agent_started":  # it has read that the call is approved
-            with ThreadPoolExecutor() as pool:
-                pool.submit(agents.ask, "clerk", "Well?", conversation=id, caller=ADA).result()
-
-    id, _ = await approved_without_a_token(foundry, agents, "It waits again.", "Still.")
-    shop.edit("agents/clerk.agent.md", "managers", "directors")
-    result = await foundry.ask("clerk", "So?", conversation=id, caller=ADA, on_event=ask_in_between)
-    assert (result.text, api.seen) == ("Still.", [])
-    assert [waiting.calls[0].by for waiting in await foundry.records.approvals()] == ["directors"]
-
-
-async def test_a_delegate_does_not_run_a_call_that_another_request_has_started(
-    shop, agents, foundry, monkeypatch
-):
-    def take_over(record):
-        assert other.take_lock(record, for_decision=True)
-        record.approvals[0].calls[0].state = "running"
-
-    async def resume_late(run, approval, resume=Run.resume):
-        if approval.parent:
-            await other.update(take_over)
-            await run.progress.request.conversation.read()  # as after another delegate's conflict
-        await resume(run, approval)
-
-    id, _ = await request(foundry, agents, agent="front")
-    other = await foundry.records.open(id)
-    monkeypatch.setattr(Run, "resume", resume_late)
-    result = await foundry.resume(id, approve=True, caller=MIA)
-    assert (shop.ran(), result.last_error.code) == ([], "nothing_pending")
-
-
 async def test_of_two_requests_a_decision_must_name_one(shop, agents, foundry):
     id, _ = await request(foundry, agents, Call("order", {"total": 800}), "Done.")
     second = await foundry.ask("buyer", "Another", conversation=id, caller=ADA)
@@ -464,12 +431,27 @@ async def test_a_manager_is_told_when_a_call_now_needs_another_group(shop, agent
     assert shop.ran() == []
 
 
-async def test_a_wait_that_cannot_be_stored_leaves_the_history_readable(shop, agents, foundry):
-    agents.script(LARGE)
-    agents.faults.inject("unauthorized", path="PUT /state/inbox/group")
-    failed = await foundry.ask("buyer", "Order", caller=ADA)
-    (turn,) = (await hosting.read_conversation(foundry, failed.conversation_id, ADA)).turns
-    assert (failed.status, turn.status, turn.calls) == ("failed", "failed", [])
+@pytest.mark.parametrize("agent", ["buyer", "front"])
+async def test_the_model_learns_that_a_call_whose_wait_was_not_stored_is_off(
+    shop, agents, foundry, agent
+):
+    def refuse_the_next_write(event):  # a delegate's own wait has been stored by then
+        if (event.type, event.agent) == ("tool_finished", "front"):
+            agents.faults.inject("unauthorized", path="PUT /state/conversations")
+
+    delegation = [Call("ask_buyer", {"question": "Order it"})] if agent == "front" else []
+    model = agents.script(*delegation, LARGE, "It is off.")
+    if agent == "buyer":
+        agents.faults.inject("unauthorized", path="PUT /state/inbox/group")
+    failed = await foundry.ask(agent, "Order", caller=ADA, on_event=refuse_the_next_write)
+    id = failed.conversation_id
+    (turn,) = (await hosting.read_conversation(foundry, id, ADA)).turns
+    assert (failed.status, turn.status) == ("failed", "failed")
+    assert [call.state for call in turn.calls] == ["denied"]
+
+    await foundry.ask(agent, "Well?", conversation=id, caller=ADA)
+    assert "ended before anyone could decide" in model.prompts[-1].messages[-2]["content"]
+    assert (await hosting.inbox(foundry, MIA), shop.ran()) == ([], [])
 
 
 async def test_a_delegates_request_that_is_left_behind_ends_in_the_trail(shop, agents, foundry):

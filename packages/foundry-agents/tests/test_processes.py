@@ -11,16 +11,18 @@ import pytest
 
 from foundry_agents import Caller, Foundry
 from foundry_agents.run.request import REPAIR_SECONDS
+from foundry_agents.testing import Call
 from support.conversations import items
 from support.instances import Instance
 from support.proxy import at
-from support.refund_desk import Desk, later, nth
+from support.refund_desk import Clerk, Desk, later, nth
 
 pytestmark = pytest.mark.slow
 
 ADA = Caller("ada")
 MIA, MAX = (Caller(id, groups=["managers"]) for id in ("mia", "max"))
 RECORD = "PUT /devstoreaccount1/state/conversations"
+READ = "GET /devstoreaccount1/state/conversations"
 HISTORY = "PUT /devstoreaccount1/state/callers"
 PAST_THE_LIMIT = 601  # and past the 10 minutes in which Foundry takes a call's output
 
@@ -160,6 +162,105 @@ def test_a_decision_that_is_overtaken_leaves_the_rest_to_the_other(desk, agents,
     assert overtaken["last_error"]["code"] == "nothing_pending"
     assert "has started" in overtaken["last_error"]["message"]
     assert desk.ran() == ["A1"]
+
+
+def approved_for_a_rule_that_has_changed(desk, agents):
+    """A manager's process was killed before it ran the call, which now needs a director."""
+    id = agents.ask("desk", "pay A1", caller=ADA).conversation_id
+    assert not desk.run_until(nth(2, RECORD), "resume", id, approve=True, caller=MIA)
+    desk.edit("agents/desk.agent.md", "managers", "directors")
+    return id
+
+
+def test_a_question_does_not_run_a_call_that_another_has_just_made_wait(desk, agents, other):
+    def ask_in_between():  # it has read that the call is approved
+        agents.ask("desk", "Well?", conversation=id, caller=ADA)
+
+    id = approved_for_a_rule_that_has_changed(desk, agents)
+    with desk.proxy(at(2, ask_in_between, READ)) as proxy:
+        asked = other.run(desk.options(proxy), "ask", "desk", "So?", conversation=id, caller="ada")
+    assert (asked["text"], desk.ran()) == ("Heard: So?", [])
+    assert [waiting.calls[0].by for waiting in records(agents, "approvals")] == ["directors"]
+
+
+def test_an_inbox_that_is_read_as_a_call_comes_to_wait_again_keeps_it(desk, agents, other):
+    def read_inbox():  # the name that leads to the call is there, but the record is still old
+        assert records(agents, "inbox", director) == []
+
+    director = Caller("dee", groups=["directors"])
+    id = approved_for_a_rule_that_has_changed(desk, agents)
+    with desk.proxy(at(2, read_inbox, RECORD)) as proxy:
+        other.run(desk.options(proxy), "ask", "desk", "So?", conversation=id, caller="ada")
+    assert [waiting.conversation for waiting in records(agents, "inbox", director)] == [id]
+
+
+class Boss(Clerk):
+    """Has A1 refunded by `desk` itself, and A2 by way of `front`."""
+
+    async def respond(self, prompt):
+        if prompt.messages[-1]["content"] == "Both":
+            yield Call("ask_desk", {"question": "refund A1"})
+            yield Call("ask_front", {"question": "refund A2"})
+        else:
+            async for piece in super().respond(prompt):
+                yield piece
+
+
+@pytest.mark.anyio
+async def test_a_delegate_does_not_run_a_call_that_another_has_started(desk, agents, other):
+    """The late one learns of the other from its write of A1's outcome, and then comes to A2."""
+    has_run_a1, has_run_a2, has_learned = (threading.Event() for _ in range(3))
+
+    def late(request):
+        if "-front" in request.line:
+            has_learned.wait(60)
+        elif RECORD in request.line and b"Refunded A1." in request.body:
+            has_run_a1.set()
+            has_run_a2.wait(60)
+        elif "/items" in request.line and not has_learned.is_set():
+            has_learned.set()
+            return "delay"  # or the end of this delegate would stop the other
+        return None
+
+    def overtaking(request):
+        if RECORD in request.line and b"Refunded A2." in request.body and not has_run_a2.is_set():
+            has_run_a2.set()
+            overtaken.update(other.result())
+
+    overtaken = {}
+    agents.emulator.model = Boss()
+    desk.agent("boss", "tools: [agent: desk, agent: front]")
+    async with agents.session() as foundry:
+        id = (await foundry.ask("boss", "Both", caller=ADA)).conversation_id
+    with desk.proxy(late, hold=10) as first, desk.proxy(overtaking) as second:
+        other.start(desk.options(first, timeout=100), "resume", id, approve=True, caller="ada")
+        assert has_run_a1.wait(60)
+        with later(101):  # by this clock, the lock has expired
+            async with Foundry(**desk.options(second)) as foundry:
+                done = await foundry.resume(id, approve=True, caller=ADA)
+    assert desk.ran() == ["A1", "A2"]
+    assert (done.status, overtaken["last_error"]["code"]) == ("completed", "nothing_pending")
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_a_delegates_next_call_is_decided_before_the_last_decision_ends(
+    desk, agents, other, approve
+):
+    def decide_in_between():  # the call is in the inbox already
+        other.start(desk.options(quick), "resume", id, approve=approve, caller=MIA)
+        while not any(r.status == 201 for r in quick.log if RECORD in r.line):
+            time.sleep(0.005)
+
+    calls = [Call("refund", {"order": "A1"}), Call("pay", {"order": "A2"})]
+    model = agents.script(Call("ask_desk", {"question": "Both"}), *calls, "Settled.", "Done.")
+    id = agents.ask("front", "Go", caller=ADA).conversation_id
+    rule = at(1, decide_in_between, "/requested-1")
+    with desk.proxy() as quick, desk.proxy(rule) as proxy, Instance() as slow:
+        first = slow.run(desk.options(proxy), "resume", id, approve=True, caller="ada")
+        second = other.result()
+    assert desk.ran() == (["A1", "A2"] if approve else ["A1"])
+    assert (first["last_error"]["code"], second["last_error"]) == ("conversation_busy", None)
+    assert model.prompts[-1].messages[-1]["content"] == "Settled."
 
 
 def test_a_conversation_has_its_owner_even_if_its_first_write_fails(desk, agents, other):

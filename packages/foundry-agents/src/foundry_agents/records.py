@@ -194,7 +194,7 @@ class Records:
         return sorted(requests, key=lambda request: request.requested)
 
     async def _waiting(self, id: str, names: list[str]) -> Record:
-        """The record that an inbox leads to. Names that lead to a decided call are removed."""
+        """The record that an inbox leads to. Names of calls that have ended are removed."""
         try:
             conversation = await self.open(id)
             await conversation.save_expiry()
@@ -204,8 +204,8 @@ class Records:
             await for_each(names, self._store.delete)
             return Record()
         calls = [call for approval in conversation.record.approvals for call in approval.calls]
-        decided = {call.id for call in calls if call.state != "waiting"}
-        await for_each([n for n in names if n.split("/")[3] in decided], self._store.delete)
+        ended = {call.id for call in calls if not call.is_open}  # any other may come to wait again
+        await for_each([n for n in names if n.split("/")[3] in ended], self._store.delete)
         return conversation.record
 
     async def _recent(self, prefix: str, days: int | None) -> list[Any]:

@@ -15,7 +15,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -27,6 +27,7 @@ from ..history import DAY, ConversationSummary
 from ..json_values import Json
 from ..results import Caller
 from . import listings, migration
+from .files import Attachment
 from .items import Items, response_of
 from .record import INTERRUPTED, Lock, Record, Requester, StoredTurn, fingerprint
 
@@ -54,6 +55,7 @@ class Conversation:
         record: As this request last read or wrote it.
         turn: This request's turn. Every write has it as it then is.
         responses: The ids of this request's responses, which every write has too.
+        uploaded: The tables that this request has uploaded.
         was_asked: This request has asked the model, and no open call stood in the way.
         has_open_calls: Foundry may hold calls without an output, which are this request's to
             answer. If it leaves them, it leaves an expired lock too.
@@ -65,6 +67,7 @@ class Conversation:
         self.record = Record()
         self.turn: StoredTurn | None = None
         self.responses: list[str] = []
+        self.uploaded: set[Path] = set()
         self.was_asked = False
         self.has_open_calls = False
         self._api = api
@@ -184,11 +187,12 @@ class Conversation:
 
     # What belongs to it, and is erased with it
 
-    async def attach(self, name: str, content: bytes) -> None:
+    async def attach(self, table: Attachment) -> None:
         """Upload a table, which stays with the conversation."""
         self._api.connection.require_store()
-        path = PurePath(name)  # the service is only known to take an extension in lower case
-        id = await self._api.upload(path.stem + path.suffix.lower(), content)
+        name = PurePath(table.name)  # the service is only known to take an extension in lower case
+        id = await self._api.upload(name.stem + name.suffix.lower(), table.content)
+        self.uploaded.add(table.path)
         await self.save(lambda record: _add(record.tables, id))
 
     async def keep_delegate(self, id: str) -> None:

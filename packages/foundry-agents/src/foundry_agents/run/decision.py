@@ -159,7 +159,7 @@ async def _go_on(
     request: Request, approval: Approval, decision: Decision
 ) -> Result | PipelineResult:
     """Go on with the run that waits. The request's caller is the requester."""
-    request = replace(request, released=request.released or approval.released)
+    request = replace(request, released=request.released or approval.released, is_decision=True)
     state = approval.pipeline
     agent, *later = request.load([approval.agent, *(state.later_agents if state else [])])
     run = Run(request, agent, pipeline=state)

@@ -36,6 +36,7 @@ WINDOWS_DEVICE = re.compile(
 class Attachment:
     """A file that has been read and checked."""
 
+    path: Path
     name: str
     content: bytes
     media_type: str | None  # None for a table
@@ -56,7 +57,7 @@ def read_attachments(paths: Sequence[Path], agent: Agent) -> list[Attachment]:
             raise AttachmentError(f"{path}: an image may have {MAX_IMAGE_BYTES:,} bytes.")
         # The name goes into a request, and becomes that of a file in the container.
         name = safe_name(path.stem) + path.suffix
-        attachments.append(Attachment(name, content, media_type))
+        attachments.append(Attachment(path, name, content, media_type))
     check_room_for_tables(attachments, agent, already_attached=0)
     return attachments
 

@@ -8,7 +8,6 @@ from ..errors import RunError
 from ..hints import hint
 from ..project.agent import Agent
 from ..results import Outcome, PipelineResult, Result
-from .files import is_table
 from .record import PipelineState
 from .request import Request
 from .run import Run, Work
@@ -48,21 +47,22 @@ async def _run_steps(
     attach: Sequence[Path] = (),
 ) -> list[Result]:
     """Run `agents`, which are the state's later ones, until one waits or ends the pipeline."""
-    steps = []
+    steps: list[Result] = []
     for agent in agents:
         state = state.model_copy(update={"later_agents": state.later_agents[1:]})
         # A model that finds another agent's answer at the end of the history often says nothing,
         # or repeats it. So each step gets a question of its own, with the answers so far.
         question = "\n\n".join([state.question, *state.answers])
         run = Run(request, agent, pipeline=state, may_have_changed=may_have_changed)
-        step = await run.ask(question, attach)
+        step = await run.ask(question, attach, again=bool(steps))
         steps.append(step)
         if not _may_go_on(step, state):
             break
         state = _after(step, state)
         may_have_changed = step.may_have_changed
-        # A table stays with the conversation. A picture does only once a model has answered.
-        attach = [] if request.has_answered else [path for path in attach if not is_table(path)]
+        # A table stays with the conversation once uploaded, and a picture once it is answered.
+        uploaded = request.conversation.uploaded
+        attach = [] if request.has_answered else [path for path in attach if path not in uploaded]
     return steps
 
 

@@ -42,6 +42,7 @@ class Request:
     meter: Meter
     on_approval: ApprovalListener | None
     uncounted: list[UsageRow] = field(default_factory=list)  # tokens that the meter lacks so far
+    is_decision: bool = False  # so nobody has asked anything new
     has_new_wait: bool = False
     has_answered: bool = False  # a model has, so there is no starting over
     overdue_since: float | None = None  # when the first repair past the deadline began

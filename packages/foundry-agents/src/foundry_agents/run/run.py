@@ -114,16 +114,19 @@ class Run:
 
     # A question
 
-    async def ask(self, question: str, attach: Sequence[Path] = ()) -> Result:
-        """Ask a question, with any files."""
-        return await self.execute(partial(self._ask, question, attach), question)
+    async def ask(self, question: str, attach: Sequence[Path] = (), again: bool = False) -> Result:
+        """Ask a question, with any files. `again` says that an earlier step failed to send them."""
+        return await self.execute(partial(self._ask, question, attach, again), question)
 
-    async def _ask(self, question: str, attach: Sequence[Path]) -> None:
+    async def _ask(self, question: str, attach: Sequence[Path], again: bool) -> None:
         agents = await self._agents()  # it only reads, so a refusal leaves no conversation
         reader = next(filter(files.table_slots, agents), agents[0])
+        if again and not files.table_slots(reader):  # the tables were for that step alone
+            attach = [path for path in attach if not files.is_table(path)]
         attachments = files.read_attachments(attach, reader)
         turn = self.progress.turn
-        is_later_step = bool(self.pipeline and self.pipeline.answers)  # which no person has asked
+        # No person has asked a pipeline's later step, so it is no sign that they have moved on.
+        is_later_step = self.pipeline and (self.pipeline.answers or self._request.is_decision)
         if not is_later_step:
             turn.question = self._request.masker.text(question)
         turn.attachments = [attachment.name for attachment in attachments]
@@ -136,7 +139,7 @@ class Run:
             files.check_room_for_tables(attachments, reader, len(self._conversation.record.tables))
             for table in attachments:
                 if not table.media_type:
-                    await self._conversation.attach(table.name, table.content)
+                    await self._conversation.attach(table)
             if not (self._parent or is_later_step):
                 await self._end_approvals()  # last, as a question that is refused denies nothing
             items = await self._respond([message])
@@ -303,14 +306,19 @@ class Run:
             pipeline=self.pipeline,
             may_have_changed=self._result.may_have_changed,
         )
-        await self._items.add([self._calls.output_item(call) for call in calls])
-        self._result.status = "needs_approval"
         self.progress.turn.approval = approval.id
-        self.progress.update_turn()
-        if self._parent:
-            await self._conversation.update(lambda record: record.add(approval))
-        else:  # the same write lets its decision in
-            await self._conversation.unlock(lambda record: record.add(approval))
+        try:
+            await self._items.add([self._calls.output_item(call) for call in calls])
+            self._result.status = "needs_approval"
+            self.progress.update_turn()
+            if self._parent:
+                await self._conversation.update(lambda record: record.add(approval))
+            else:  # the same write lets its decision in
+                await self._conversation.unlock(lambda record: record.add(approval))
+        except BaseException:
+            if not self._parent:  # so that the next question tells the model that nothing waits
+                self._conversation.note(partial(_leave_behind, approval))
+            raise
         request.has_new_wait = True
         await self.show_pending(approval)
 
@@ -337,6 +345,9 @@ class Run:
         approval = await self._calls.carry_out(approval)
         if self._conversation.record.calls(approval, "waiting"):
             return await self.show_pending(approval)
+        if any(call.is_open for call in approval.calls):  # a delegate has waited again, briefly
+            reason = "A later call has been decided meanwhile, and that decision goes on from here."
+            raise RunError("conversation_busy", reason)
         self.has_resumed = True
         if not self._parent:
             self._conversation.turn = self.progress.turn
@@ -470,6 +481,7 @@ async def download(api: Api, file: MadeFile) -> bytes:
 
 
 def _leave_behind(approval: Approval, record: Record) -> None:
+    record.add(approval.model_copy(deep=True))
     record.cancel(approval, "Its run ended before anyone could decide.")
 
 
