@@ -118,6 +118,17 @@ def test_the_next_release_uploads_what_changed_and_the_archive_goes_in_time(shop
     assert not any(everything(agents).values())
 
 
+def test_an_agent_that_the_old_ledger_lacks_still_goes_only_with_a_yes(shop, agents, http):
+    version = agents.emulator.store.versions("shop-reader").newest()
+    body = {key: version[key] for key in ("definition", "metadata")}
+    http.post("/agents/shop-theirs/versions", json=body).raise_for_status()
+    for _ in range(2):
+        assert [each["name"] for each in shop.json("apply", status=1)["kept"]] == ["shop-theirs"]
+    assert by_name(http, "theirs") == edition(3)
+    shop.cli("apply", "--yes")
+    assert by_name(http, "theirs") is None
+
+
 @pytest.mark.parametrize(
     "command", [["apply", "--yes"], ["destroy", "--yes"], ["ask", "plain", "Hi", "--released"]]
 )

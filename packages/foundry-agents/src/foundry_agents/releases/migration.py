@@ -30,7 +30,7 @@ async def converted_ledger(
     for version in await api.versions(ledger_agent.name) if ledger_agent else []:
         ledger = _from_format_2(api.slug, version)
         if ledger is not None:
-            return ledger
+            return ledger | {"inherited": await _applied(api) if to_write else []}
     agents = await list_agents(api) if may_list else []
     versions = [agent.latest for agent in agents if _is_format_1(api.slug, agent.latest)]
     if not versions:
@@ -52,6 +52,12 @@ async def relabel_stores(api: Api) -> None:
                 files=str(store["file_counts"]["completed"]),
             )
             await api.post(f"/vector_stores/{store['id']}", metadata=metadata)
+
+
+async def _applied(api: Api) -> list[str]:
+    """Format 2 removed none of these without a yes, whether its ledger had them or not."""
+    agents = [agent for agent in await list_agents(api) if agent.role == "release"]
+    return sorted(agent.name.removeprefix(f"{api.slug}-") for agent in agents)
 
 
 def _from_format_2(slug: str, version: Json) -> Json | None:
