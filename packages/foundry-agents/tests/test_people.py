@@ -256,6 +256,18 @@ async def test_each_call_of_a_response_has_its_own_decider(shop, agents, foundry
     assert shop.ran() == ["900 for ada"]
 
 
+async def test_an_approved_call_runs_once_the_requester_moves_on_from_their_own(
+    shop, agents, foundry
+):
+    model = agents.script([LARGE, Call("cancel")], "It is ordered.")
+    id = (await foundry.ask("buyer", "Go", caller=ADA)).conversation_id
+    await foundry.resume(id, approve=True, caller=MIA)
+    await foundry.ask("buyer", "Any news?", conversation=id, caller=ADA)
+    assert shop.ran() == ["900 for ada"]
+    told = str(model.prompts[-1].messages)
+    assert ("Order 77" in told, "moved on" in told, "Cancelled." in told) == (True, True, False)
+
+
 async def test_denying_an_own_call_is_private_and_withdraws_nothing(shop, agents, foundry):
     agents.script([LARGE, Call("cancel")], "Ordered.")
     asked = await foundry.ask("buyer", "Go", caller=ADA)

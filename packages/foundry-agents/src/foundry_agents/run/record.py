@@ -301,6 +301,11 @@ class Record(Stored):
         """Whether one of the family's calls waits for the person who asked."""
         return any(not call.by for call in self.calls(approval, "waiting"))
 
+    def awaits_only_requester(self, approval: Approval) -> bool:
+        """Whether a call that a group has approved is held up by the requester's own alone."""
+        deciders = {call.by for call in self.calls(approval, "waiting")}
+        return deciders == {None} and any(call.by for call in self.calls(approval, "decided"))
+
     def move_on(self) -> None:
         """A new question denies the calls that wait for the requester. Those for a group stay."""
         for approval in filter(self.awaits_requester, self.open_approvals()):

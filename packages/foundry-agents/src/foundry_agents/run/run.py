@@ -84,6 +84,11 @@ class Run:
         """Those of the request's conversation or, for a delegate, of its own."""
         return Items(self._api, str(self._result.conversation_id))
 
+    @property
+    def _is_later_step(self) -> bool:
+        """No person has asked such a step, so it is no sign that they have moved on."""
+        return bool(self.pipeline and (self.pipeline.answers or self._request.is_decision))
+
     async def execute(self, work: Work, question: str | None = None) -> Result:
         """Do the run's work within the time limit, and make a result of however it ends."""
         request = self._request
@@ -125,9 +130,7 @@ class Run:
             attach = [path for path in attach if not files.is_table(path)]
         attachments = files.read_attachments(attach, reader)
         turn = self.progress.turn
-        # No person has asked a pipeline's later step, so it is no sign that they have moved on.
-        is_later_step = self.pipeline and (self.pipeline.answers or self._request.is_decision)
-        if not is_later_step:
+        if not self._is_later_step:
             turn.question = self._request.masker.text(question)
         turn.attachments = [attachment.name for attachment in attachments]
         await self._join_conversation()
@@ -140,7 +143,7 @@ class Run:
             for table in attachments:
                 if not table.media_type:
                     await self._conversation.attach(table)
-            if not (self._parent or is_later_step):
+            if not (self._parent or self._is_later_step):
                 await self._end_approvals()  # last, as a question that is refused denies nothing
             items = await self._respond([message])
         except asyncio.CancelledError:
@@ -372,17 +375,17 @@ class Run:
         record = self._conversation.record
         has_token = bool(request.caller and request.caller.token)
         for approval in record.open_approvals():
-            if record.calls(approval, "waiting") or (
-                record.needs_token(approval) and not has_token
-            ):
+            is_freed = record.awaits_only_requester(approval) and not self._is_later_step
+            is_held = record.calls(approval, "waiting") and not is_freed
+            if is_held or (record.needs_token(approval) and not has_token):
                 continue
             if any(call.state == "decided" for call in approval.calls):
                 self.progress.announce()
-                work = partial(self._run_decided, approval)
+                work = partial(self._run_decided, approval, is_freed)
                 await to_the_end(work, request.listener, request.tasks)
                 await self._conversation.read()
 
-    async def _run_decided(self, approval: Approval, listener: Listener) -> None:
+    async def _run_decided(self, approval: Approval, moves_on: bool, listener: Listener) -> None:
         """It has a lock of its own, as it goes on if the question is stopped."""
         request = self._request
         api = Api(request.connection, listener)
@@ -396,6 +399,8 @@ class Run:
                 take_lock = partial(conversation.take_lock, for_decision=True)
                 if not await conversation.update(take_lock):
                     raise busy()
+                if moves_on:
+                    await conversation.update(Record.move_on)
                 await run._calls.carry_out(approval)
                 await run.show_pending(approval)  # a rule may have become stricter
         finally:
