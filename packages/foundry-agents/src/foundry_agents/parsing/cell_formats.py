@@ -103,13 +103,13 @@ def _number(value: Decimal, sections: list[Section]) -> str:
     text = _unsigned(abs(value), section).strip()
     if value < 0 and has_own_sign:  # colour alone, as in 0;[Red]0, would be lost
         for_positive, _ = _section_for(-value, for_numbers)
-        has_own_sign = _marks(text) != _marks(_unsigned(-value, for_positive))
+        has_own_sign = _around(text) != _around(_unsigned(-value, for_positive))
     if value >= 0 or has_own_sign or text == _unsigned(Decimal(0), section).strip():
         return text  # what is rounded to zero has no sign
     return f"-{text}"
 
 
-def _marks(text: str) -> str:
+def _around(text: str) -> str:
     """What stands around a number. More decimals do not tell a reader that it is negative."""
     return re.sub(r"[\d.,\s]", "", text)
 
