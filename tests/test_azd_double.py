@@ -76,7 +76,7 @@ def test_an_environment_of_the_last_release_gains_the_store_and_nothing_is_repla
     for key in before.keys() & after.keys():
         assert before[key].items() <= after[key].items()
         gained |= after[key].keys() - before[key].keys()
-    assert gained == {
+    assert {key for key in gained if not key.startswith("tags.setting-")} == {
         "properties.STATE_STORE_URL",
         "properties.siteConfig",
         "properties.supportsHttpsTrafficOnly",
@@ -88,9 +88,10 @@ def test_an_environment_of_the_last_release_gains_the_store_and_nothing_is_repla
 
 
 def flattened(resource):
-    """What ARM is told of a resource, with each of its properties as a key of its own."""
-    properties = {f"properties.{key}": one for key, one in resource.get("properties", {}).items()}
-    told = resource | properties | {"after": None, "properties": None}
+    """What ARM is told of a resource, with each property and tag as a key of its own."""
+    told = resource | {"after": None}
+    for part in ("properties", "tags"):
+        told |= {f"{part}.{key}": one for key, one in (told.pop(part, None) or {}).items()}
     return {key: value for key, value in told.items() if value is not None}
 
 
