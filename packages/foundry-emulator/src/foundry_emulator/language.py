@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from functools import lru_cache
 
+import Stemmer  # type: ignore[import-not-found]
+
 STOP_WORDS = frozenset(
     """
     a about also am an and any are as at be been but by can could d did do does for from get give
@@ -25,10 +27,8 @@ def words(text: str) -> list[str]:
 @lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
     """What the forms of a word have in common."""
-    import snowballstemmer  # type: ignore[import-untyped]
-
     # A stemmer keeps state while it works, so threads cannot share one.
-    return str(snowballstemmer.stemmer("english").stemWord(word))
+    return str(Stemmer.Stemmer("english").stemWord(word))
 
 
 def stems(text: str) -> set[str]:
