@@ -74,6 +74,7 @@ def booked(samples, wired):
         yield bookings
 
 
+@pytest.mark.slow
 def test_on_the_private_emulator_the_routes_answer_with_no_apply(samples):
     post = load_routes(samples)
     status, reply = post("ask", b'\xef\xbb\xbf{"question": "A thing to do in London?"}')

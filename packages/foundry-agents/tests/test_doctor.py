@@ -33,6 +33,7 @@ def test_managed_identity_is_chosen_only_inside_azure(project, monkeypatch):
     ) == {"client_id": "app"}
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_the_identity_is_shown_without_its_token(project, azure):
     async with credential(read_settings(project.root)) as chain:
@@ -111,6 +112,7 @@ def test_it_explains_a_pasted_error(project):
     assert "Not a known error" in project.cli("doctor", "--explain", "Hello", status=1).stdout
 
 
+@pytest.mark.slow
 def test_it_says_what_is_not_released_and_changes_nothing(wired, agents):
     wired.agent("guide", "tools:", "  - file_search: knowledge")
     wired.write("knowledge/london.md", "It rains.")

@@ -275,6 +275,7 @@ def test_a_page_with_only_a_comment_is_empty(project):
     assert load_folder(project.root, "docs").notes == ("docs: skipped 1 empty file.",)
 
 
+@pytest.mark.slow
 def test_a_comment_in_word_is_not_quoted(project, agents):
     document = docx.Document()
     runs = document.add_paragraph("The quince discount is ten percent.").runs

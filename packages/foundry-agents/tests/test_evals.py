@@ -49,6 +49,7 @@ def test_the_sample_data_set(samples):
     assert (report["target"], report["pass_rate"]) == ("local", 0.8)
 
 
+@pytest.mark.slow
 def test_the_threshold_sets_the_exit_status(desk):
     assert statuses(desk.json("eval")) == ["passed", "passed", "failed"]
     desk.cli("eval", "--min-pass-rate", "0.66")

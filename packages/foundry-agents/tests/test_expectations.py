@@ -199,6 +199,7 @@ def test_sources_are_named_by_whole_parts():
     assert not names_source("learn.microsoft.co", url)
 
 
+@pytest.mark.slow
 def test_a_failed_call_fails_unless_it_is_expected(check):
     on_its_text = "expect: {calls: [{name: weather, output: {contains: London}}]}"
     assert "raised at tools/shop.py:7" in check(on_its_text, weather("London"), "Ok", status=1)
@@ -480,6 +481,7 @@ def test_an_approver_decides_in_place_of_the_caller(check):
     check(keys, Call("refund", {"order": "A1"}), status=0)
 
 
+@pytest.mark.slow
 def test_a_call_that_waits_for_a_group_is_decided_by_a_member(check, project):
     project.agent("a", "tools:", "  - {function: 'tools.shop:refund', approval: {by: managers}}")
     refund = Call("refund", {"order": "A1"})

@@ -103,6 +103,7 @@ def test_the_whole_cycle(shop, agents, http):
     assert http.get("/agents").json()["data"] == []
 
 
+@pytest.mark.slow
 def test_another_checkout_makes_the_same_zip(shop, http):
     shop.cli("apply")
     other = other_checkout(shop, 1)
@@ -275,6 +276,7 @@ def test_the_last_release_wins_over_a_slow_deployment(shop, agents, http, held, 
     assert running(http) == edition
 
 
+@pytest.mark.slow
 def test_what_stays_out_of_the_zip(shop, http):
     private = ["prod.env", "Prod.ENV", ".env.local", ".azure/x.json", "tls.pem", "mine/notes.txt"]
     private += ["big/dump.csv", "knowledge/salaries.md", "tests/test_x.py", "checks/x.yaml"]
@@ -300,6 +302,7 @@ def zipped(shop, http, names):
     return [name for name in names if name in served_zip(http).namelist()]
 
 
+@pytest.mark.slow
 def test_the_gitignore_of_a_larger_repository_counts(shop, http):
     shop.write("../.git/info/exclude", "mine.txt")
     shop.write("../.gitignore", f"*.csv\n/{shop.root.name}/private/\n/top.txt")
@@ -308,6 +311,7 @@ def test_the_gitignore_of_a_larger_repository_counts(shop, http):
     assert zipped(shop, http, names) == ["data/prices.csv", "top.txt"]
 
 
+@pytest.mark.slow
 def test_a_project_that_is_ignored_whole_is_refused_until_it_is_a_repository(shop, http):
     shop.write("../.git/HEAD", "")
     shop.write("../.gitignore", "*")
@@ -359,6 +363,7 @@ def test_only_listed_settings_go_along(shop, http):
     assert listed(shop.json("plan")) == ["update agent shop-desk-hosted"]
 
 
+@pytest.mark.slow
 def test_a_server_gets_its_address_and_is_refused_without_its_key(shop, http):
     with Server(weather) as api:
         os.environ.update(WEATHER_URL=api.url, WEATHER_KEY="k3y-0f-the-ap1")

@@ -24,6 +24,7 @@ def random_line(chance, folder):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")
 def test_the_same_files_are_left_out_as_git_leaves_out(tmp_path):
     def git(*arguments):

@@ -82,6 +82,7 @@ def test_a_call_that_has_come_to_need_consent_is_shown_first(desk, agents):
     assert (agents.resume(id, approve=True).text, desk.ran()) == ("Done.", ["refund", "ship"])
 
 
+@pytest.mark.slow
 def test_a_delegates_next_wait_is_not_approved_unseen(desk, agents):
     agents.script(DELEGATION, Call("refund"), Call("refund"), "Twice.", "Done.")
     waiting = agents.ask("front", "Go")
@@ -148,6 +149,7 @@ def test_a_conversation_outlives_its_container(desk, agents):
     assert agents.ask("analyst", "Sure?", conversation=id).text == "Still two."
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("caller", [None, Caller("ada")])
 async def test_deleting_a_conversation_deletes_its_responses(desk, agents, caller):

@@ -77,6 +77,7 @@ def test_another_foundry_project_cannot_use_this_ones_ledger(shop, agents, elsew
     assert (error["code"], stored_ledger(shop)) == ("other_store", before)
 
 
+@pytest.mark.slow
 def test_a_store_moves_with_its_documents(shop, elsewhere, http):
     async def read_all(store):
         return {name: await store.read(name) for name in await store.names("")}
@@ -118,6 +119,7 @@ def test_an_agent_of_a_lost_ledger_goes_only_with_a_yes(shop, agents, elsewhere,
     assert by_name(http) is None
 
 
+@pytest.mark.slow
 def test_a_yes_is_also_needed_if_the_marker_outlives_the_ledger(shop, http):
     in_store(shop, lambda store: store.delete(ledger_path("shop")))
     (shop.root / "agents/reader.agent.md").unlink()
@@ -126,6 +128,7 @@ def test_a_yes_is_also_needed_if_the_marker_outlives_the_ledger(shop, http):
     assert by_name(http) == edition(1)
 
 
+@pytest.mark.slow
 def test_with_no_store_only_the_working_copy_answers(shop, monkeypatch):
     unset = property(lambda _: "", lambda *_: None)  # an emulator would always get one
     monkeypatch.setattr(Connection, "store_url", unset, raising=False)
@@ -182,6 +185,7 @@ def test_orphans_wait_a_day(shop, agents):
     assert len(everything(agents)["stores"]) == 3
 
 
+@pytest.mark.slow
 def test_a_conflict_in_foundry_is_waited_out(shop, agents, http, monkeypatch):
     monkeypatch.setattr(failures, "SERVER_ERROR_PAUSES", [0])
     edit(shop, 2)

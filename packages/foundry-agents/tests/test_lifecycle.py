@@ -64,6 +64,7 @@ def test_a_description_is_cut_to_what_foundry_takes(shop, agents):
     assert shop.json("plan")["changes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", ["", "n\n"])
 def test_removal_asks_first(shop, agents, answer):
     shop.cli("apply")

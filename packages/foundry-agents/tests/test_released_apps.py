@@ -68,6 +68,7 @@ def test_an_app_needs_no_documents_and_no_agent_file(shop):
     assert ask(app, released=True).text == edition(1)
 
 
+@pytest.mark.slow
 def test_an_app_follows_a_rollback_within_a_minute(shop, monkeypatch):
     edit(shop, 2)
     shop.cli("apply")
@@ -89,6 +90,7 @@ def test_an_app_whose_version_was_cleaned_up_recovers_at_once(shop):
     assert (result.text, result.release) == (edition(5), 5)
 
 
+@pytest.mark.slow
 def test_a_new_agent_is_served_at_once(shop):
     shop.agent("new", body="New.")
     error = ask(shop, "new", released=True).last_error
@@ -177,6 +179,7 @@ def test_a_release_cannot_name_code_outside_the_project(shop, reference):
     assert (error.code, "the project's modules" in error.message) == ("code_mismatch", True)
 
 
+@pytest.mark.slow
 def test_a_delegate_is_of_the_same_release(shop, agents):
     shop.agent("triage", "tools: [agent: plain]")
     shop.cli("apply")
@@ -215,6 +218,7 @@ def test_an_app_knows_what_the_released_api_may_change(shop, agents):
     assert "Not retried" in ask_new_app(shop, "orders").last_error.message
 
 
+@pytest.mark.slow
 def test_without_the_marker_an_app_serves_nothing_until_the_next_apply(shop, http):
     http.delete(f"/agents/{marker_name('shop')}")
     assert ask_new_app(shop).last_error.code == "not_released"

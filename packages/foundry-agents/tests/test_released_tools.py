@@ -51,6 +51,7 @@ def test_data_files_are_released_and_rolled_back_with_no_store(shop, agents):
     assert len(uploaded_texts(agents)) == 2
 
 
+@pytest.mark.slow
 def test_a_release_that_lost_a_data_file_is_not_served_again(shop, agents, http):
     shop.cli("apply")
     add_visits(shop, 52)
@@ -64,6 +65,7 @@ def test_a_release_that_lost_a_data_file_is_not_served_again(shop, agents, http)
     assert "752" in ask_new_app(shop, "analyst", question=TOTAL).text
 
 
+@pytest.mark.slow
 def test_a_field_that_foundry_drops_makes_no_release(shop, agents, monkeypatch):
     add_version = Api.add_version
 

@@ -165,6 +165,7 @@ def test_another_model_in_the_agents_file_is_a_miss(recorded):
     assert "model:\n- test-model\n+ large" in replay(other, status=1)["detail"]
 
 
+@pytest.mark.slow
 def test_recording_again_follows_a_change_of_model(recorded, agents):
     recorded.write(".env", recorded.read(".env") + "FOUNDRY_EMULATOR_DEPLOYMENTS=large\n")
     other = clone(recorded, recorded.read(".env"))
@@ -190,6 +191,7 @@ def test_taking_the_model_out_of_the_agents_file_is_a_miss(shop, agents):
     assert "model:\n- large\n+ local-model" in replay(other, status=1)["detail"]
 
 
+@pytest.mark.slow
 def test_a_judge_that_only_env_names_is_replayed_without_it(shop, agents):
     shop.write(".env", shop.read(".env") + "FOUNDRY_JUDGE_MODEL_NAME=strict\n")
     shop.write("checks/shop.yaml", [CHECK | {"expect": {"judge": "It counts."}}])
@@ -213,6 +215,7 @@ def test_a_missing_recording_is_not_among_the_models(recorded):
     )
 
 
+@pytest.mark.slow
 def test_a_damaged_recording_is_a_miss_and_is_recorded_again(recorded, agents):
     whole = recorded.read(FILE)
     for damaged in ("<<<<<<< HEAD\n" + whole, "", whole.replace("continues: 1", "continues: 9")):
@@ -239,6 +242,7 @@ def test_recording_again_asks_only_what_changed(recorded, agents):
     assert second["answer"] == [{"text": "We have 12 boxes."}]
 
 
+@pytest.mark.slow
 def test_a_failed_recording_leaves_the_old_one(recorded, agents):
     before = Folder(recorded.root / "recordings").files()
     recorded.edit("checks/shop.yaml", '"12"', '"99"')

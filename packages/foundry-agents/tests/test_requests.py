@@ -49,6 +49,7 @@ def before_the_model(proxy):
     return ["foundry" if PROJECT_PATH in line else "store" for line in lines[:first]]
 
 
+@pytest.mark.slow
 async def test_the_requests_before_the_model_hears_a_warm_question(desk):
     with desk.proxy() as proxy:
         async with Foundry(**desk.options(proxy, released=True)) as foundry:
@@ -110,6 +111,7 @@ async def test_an_error_can_be_pickled_and_copied(error):
         assert (type(same), str(same), vars(same)) == (type(error), str(error), vars(error))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", ["retry: 3000", "event: ping", "event: ping\ndata: 1", "data:"])
 async def test_a_gateways_own_events_are_skipped(desk, agents, extra):
     def gateway(request, body):
@@ -133,6 +135,7 @@ async def test_a_gateways_own_events_are_skipped(desk, agents, extra):
             assert (await foundry.ask("plain", "Hi")).text == "Heard: Hi"
 
 
+@pytest.mark.slow
 async def test_a_given_credential_is_the_one_that_is_used(project, azure, monkeypatch):
     class Given:
         async def get_token(self, *scopes, **options):
@@ -152,6 +155,7 @@ async def test_a_given_credential_is_the_one_that_is_used(project, azure, monkey
     assert [request.headers["authorization"] for request in server.seen] == ["Bearer given"] * 2
 
 
+@pytest.mark.slow
 async def test_with_no_store_only_plain_questions_work(desk, agents, http):
     table = desk.write("pay.csv", "name,pay\nAda,1")
     async with agents.session() as foundry:

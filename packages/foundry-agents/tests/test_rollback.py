@@ -180,6 +180,7 @@ def test_an_agent_that_returns_after_its_last_release_is_enabled_again(shop, age
     assert agents.emulator.store.versions("shop-reader").count() == 1
 
 
+@pytest.mark.slow
 def test_a_release_that_lost_a_document_is_not_served_again(shop, agents, http):
     release(shop, 2)
     state = agents.emulator.store
@@ -189,6 +190,7 @@ def test_a_release_that_lost_a_document_is_not_served_again(shop, agents, http):
     assert served(shop, http) == edition(2)
 
 
+@pytest.mark.slow
 def test_an_agent_that_was_deleted_and_made_again_is_not_taken_for_its_old_self(shop, http):
     http.delete("/agents/shop-reader")
     assert ask_new_app(shop).last_error.code == "release_damaged"

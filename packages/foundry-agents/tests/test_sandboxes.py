@@ -47,6 +47,7 @@ def test_a_working_copy_that_equals_the_release_uses_it(shop, agents, agent, req
     assert "release 1" in teammate.cli("ask", agent, QUESTION).output
 
 
+@pytest.mark.slow
 def test_a_draft_reaches_nobody_else(shop, agents, http):
     teammate = clone(shop, "teammate")
     edit(teammate, 2)
@@ -57,6 +58,7 @@ def test_a_draft_reaches_nobody_else(shop, agents, http):
     assert served(shop, http) == ask(shop).text == edition(1)
 
 
+@pytest.mark.slow
 def test_a_sandbox_uploads_only_what_differs_and_only_once(shop, agents):
     shop.edit("agents/reader.agent.md", "Edition 1", "Reworded")
     assert ask(shop).text == "Reworded. code-1 code-fixed"
@@ -73,6 +75,7 @@ def test_a_sandbox_uploads_only_what_differs_and_only_once(shop, agents):
     assert ask(shop).release == 1
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_checkout_has_its_own_sandbox(shop, agents):
     edit(shop, 2)
     ask(shop)
@@ -110,6 +113,7 @@ def test_only_a_sandbox_needs_to_write_in_the_checkout(shop):
         ask(read_only)
 
 
+@pytest.mark.slow
 def test_versions_do_not_pile_up(shop, agents):
     for number in range(KEPT_VERSIONS + 2):
         shop.agent("plain", body=f"Try {number}.")
@@ -141,6 +145,7 @@ def test_a_release_made_from_a_sandbox_outlives_it(shop, http):
     assert served(shop, http) == edition(2)
 
 
+@pytest.mark.slow
 def test_a_sandbox_outlives_the_release_that_it_borrowed_from(shop, agents):
     teammate = clone(shop, "teammate")
     edit(teammate, 2)
@@ -152,6 +157,7 @@ def test_a_sandbox_outlives_the_release_that_it_borrowed_from(shop, agents):
     assert writes(agents) == []
 
 
+@pytest.mark.slow
 def test_a_sandbox_that_searched_a_store_which_is_gone_makes_its_own(shop):
     teammate = clone(shop, "teammate")
     teammate.edit("agents/reader.agent.md", "Edition 1", "Reworded")
@@ -161,6 +167,7 @@ def test_a_sandbox_that_searched_a_store_which_is_gone_makes_its_own(shop):
     assert ask(teammate).text == "Reworded. code-1 code-fixed"
 
 
+@pytest.mark.slow
 def test_a_sandboxs_store_expires_and_is_made_again(shop, agents, http):
     edit(shop, 2)
     ask(shop)
@@ -171,6 +178,7 @@ def test_a_sandboxs_store_expires_and_is_made_again(shop, agents, http):
     assert agents.emulator.store.vector_stores.count() == 2
 
 
+@pytest.mark.slow
 def test_apply_removes_the_sandboxes_that_nobody_uses(shop, agents):
     idle = clone(shop, "idle")
     active = clone(shop, "active")

@@ -55,6 +55,7 @@ def test_code_runs_over_folders_and_its_file_is_saved_beside_the_users(project, 
     assert not result.may_have_changed
 
 
+@pytest.mark.slow
 def test_a_rollback_brings_back_the_data(wired, agents):
     wired.agent("a", "tools: [code_interpreter: data]")
     for number in (1, 2):

@@ -325,6 +325,7 @@ def test_workbooks_of_other_programs_are_read(change):
     assert rows(rewritten(workbook(fill), change), ".xlsx") == [["1", "2", "50%"]]
 
 
+@pytest.mark.slow
 def test_a_damaged_workbook_is_read_or_refused():
     def fill(book):
         sheet = book.add_worksheet()

@@ -188,6 +188,7 @@ def test_damage_that_shows_later_gives_one_line(api, emulator, damage):
     assert "emulator.db: it is damaged" in error["message"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_one_line_and_loses_nothing(api, emulator):
     kept = api.upload("kept.md")
     emulator.store.db.run("PRAGMA max_page_count = 1")  # SQLite then reports a full disk

@@ -94,6 +94,7 @@ def test_a_marker_is_found_wherever_the_stream_is_cut(seed):
     assert [cited["index"] for cited in part["annotations"]] == [7]
 
 
+@pytest.mark.slow
 def test_an_images_url_has_a_limit(api):
     image = {"type": "input_image", "image_url": "data:image/jpeg;base64,/9j/" + "A" * 20_971_520}
     assert api.respond(input=[{"role": "user", "content": [image]}]).status_code == 400

@@ -105,6 +105,7 @@ def replay_tools(replay, script, openapi, mcp):
     replay.send("tools", 5, [replay.conversation("A fair")])
 
 
+@pytest.mark.slow
 def test_the_emulator_answers_as_azure_did(api, emulator, script):
     replay = Replay(api, "recordings")
     with serve(lambda request, body: {"ok": True}) as service, Server(weather) as mcp_server:

@@ -14,7 +14,6 @@ from foundry_emulator.app import create_app
 from foundry_emulator.emulator import PROJECT_PATH
 from foundry_emulator.models.scripted import Turn
 
-from .client.local import OFFLINE_DATA, model_to_record, sign_in
 from .config import read_config
 from .errors import ProjectError
 from .project import Project
@@ -43,6 +42,8 @@ class Agents:
     """The project's agents on an empty emulator. It never reaches Azure, whatever `.env` says."""
 
     def __init__(self, root: Path, state: Path, model: Mapping[str, str] | None = None) -> None:
+        from .client.local import sign_in  # it loads the SDK, which pytest need not wait for
+
         settings = _emulator_settings(root) | dict(model or {})
         self.root = root
         self.emulator = Emulator(state, settings, sign_in(root))
@@ -86,6 +87,8 @@ class Agents:
 
 
 def _emulator_settings(root: Path) -> dict[str, str]:
+    from .client.local import OFFLINE_DATA
+
     committed = read_config(root).local_settings if (root / "pyproject.toml").exists() else {}
     values = {**committed, **read_settings(root).values}
     kept = {name: value for name, value in values.items() if name.startswith(KEPT_SETTINGS)}
@@ -149,6 +152,8 @@ def agents(
 
 
 def _model_to_record(root: Path) -> dict[str, str]:
+    from .client.local import model_to_record
+
     try:
         return model_to_record(Project(root))
     except ProjectError as error:

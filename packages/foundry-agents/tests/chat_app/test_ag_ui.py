@@ -100,6 +100,7 @@ def test_the_client_ends_with_the_answer_or_the_failure(official, agents):
     assert failed["error"].startswith("The agent could not answer.")
 
 
+@pytest.mark.slow
 def test_a_repeated_decision_says_what_happened_and_runs_nothing(office, person, agents):
     agents.script(ROOM, "Booked.")
     ada = person("Ada")

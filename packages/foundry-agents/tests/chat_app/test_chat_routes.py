@@ -31,6 +31,7 @@ def test_a_person_is_offered_their_agents_and_can_ask_no_other(office, start):
         assert person("Bob").post(f"/ag-ui/{agent}").status_code == 404
 
 
+@pytest.mark.slow
 def test_a_conversation_is_only_its_owners(start, agents):
     agents.script(SEARCH, CITED)
     person = start()
@@ -75,6 +76,7 @@ def test_a_citation_opens_only_what_the_answering_release_had(office, start, age
     assert "not available here" in ada.get(second).json()["error"]
 
 
+@pytest.mark.slow
 def test_a_cited_page_is_a_download_without_its_comments(office, start, agents):
     (office.root / "handbook/Holiday policy.md").unlink()
     office.write("handbook/días.html", "<p>Holiday: 25 days.</p><!-- soon only 20 -->")
@@ -251,6 +253,7 @@ def test_an_answer_that_only_looks_like_json_stays_readable(start, agents, answe
     assert ada.get(ada.ask("plain", "Hi")).json()["turns"][0]["text"] == answer
 
 
+@pytest.mark.slow
 def test_half_a_character_in_a_call_does_not_close_the_inbox(start, agents):
     agents.script(Call("place_order", r'{"item": "pens \ud83d", "quantity": 1}'))
     person = start()

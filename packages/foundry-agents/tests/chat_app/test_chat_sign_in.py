@@ -28,6 +28,7 @@ def test_on_app_service_without_sign_in_it_answers_nobody(office, start, value):
     assert {client.get(path, headers=PRETEND).status_code for path in PATHS} == {403}
 
 
+@pytest.mark.slow
 def test_deployed_it_believes_the_platform_and_nothing_else(start):
     person = start()
     assert {person().get(path, headers=PRETEND).status_code for path in PATHS} == {401}
@@ -56,6 +57,7 @@ def test_locally_it_listens_only_on_loopback(office):
     assert "listens only on 127.0.0.1" in refused.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [SIGNED_IN, {}])
 def test_another_site_may_only_link_to_the_page(start, env):
     client = start(env)("Ada")

@@ -60,6 +60,7 @@ def test_only_its_own_page_can_drive_it(site, path, headers, status):
     assert "default-src 'self'" in response.headers["content-security-policy"]
 
 
+@pytest.mark.slow
 def test_bad_requests_get_a_plain_refusal(shop, site):
     refused = [
         site.request("POST", "api/questions", content=b"{"),
@@ -125,6 +126,7 @@ def test_a_question_stopped_before_it_was_sent_goes_with_the_next(shop, site, ag
     assert r"Earlier\n\nLater" in str(model.prompts[0])
 
 
+@pytest.mark.slow
 def test_a_conversation_that_foundry_lost_does_not_block_its_thread(shop, site, agents):
     agents.script("One.", "Afresh.")
     thread = finished(site, send(site, "plain"))["thread"]
