@@ -20,6 +20,7 @@ ENDPOINT = "FOUNDRY_PROJECT_ENDPOINT"
 MODEL = "FOUNDRY_MODEL_NAME"
 JUDGE_MODEL = "FOUNDRY_JUDGE_MODEL_NAME"
 LOCAL_MODEL = "local-model"  # the emulator's deployment, where no name is set
+OFFLINE_DATA = "FOUNDRY_EMULATOR_OFFLINE_DATA"
 STORE = "STATE_STORE_URL"
 TENANT = "AZURE_TENANT_ID"
 INSIGHTS = "APPLICATIONINSIGHTS_CONNECTION_STRING"
@@ -167,6 +168,11 @@ def env_lines(root: Path) -> list[Binding]:
             number = line.original.line + blank_lines
             raise ProjectError(f".env:{number}: expected NAME=value, with any quotes closed.")
     return lines
+
+
+def offline_folder(root: Path, values: Mapping[str, str]) -> Path:
+    """Where the emulator finds its web pages and search indexes."""
+    return root / (values.get(OFFLINE_DATA, "").strip() or "offline")
 
 
 def is_loopback(url: str) -> bool:

@@ -21,7 +21,7 @@ from .recordings.files import file_of_test
 from .recordings.model import REPLAY_MISS, RecordedModel
 from .recordings.prompts import Varies
 from .results import Caller, PipelineResult, Result
-from .settings import ENDPOINT, MODEL, read_settings
+from .settings import ENDPOINT, MODEL, OFFLINE_DATA, offline_folder, read_settings
 
 if TYPE_CHECKING:
     from .session import Foundry
@@ -87,13 +87,10 @@ class Agents:
 
 
 def _emulator_settings(root: Path) -> dict[str, str]:
-    from .client.local import OFFLINE_DATA
-
     committed = read_config(root).local_settings if (root / "pyproject.toml").exists() else {}
     values = {**committed, **read_settings(root).values}
     kept = {name: value for name, value in values.items() if name.startswith(KEPT_SETTINGS)}
-    offline_data = root / values.get(OFFLINE_DATA, "offline")
-    return kept | {MODEL: "test-model", OFFLINE_DATA: str(offline_data)}
+    return kept | {MODEL: "test-model", OFFLINE_DATA: str(offline_folder(root, values))}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -17,7 +17,15 @@ from azure.identity.aio import get_bearer_token_provider
 from ..environment import environment
 from ..errors import ProjectError
 from ..project import Project
-from ..settings import ENDPOINT, LOCAL_MODEL, MODEL, Settings, read_settings
+from ..settings import (
+    ENDPOINT,
+    LOCAL_MODEL,
+    MODEL,
+    OFFLINE_DATA,
+    Settings,
+    offline_folder,
+    read_settings,
+)
 from ..user_code import import_object
 from .connection import emulator_headers
 from .credentials import credential
@@ -40,7 +48,6 @@ except ImportError as error:
 
 __all__ = ["Server", "emulator_url", "offline_settings", "serve_until_stopped", "start_local_apps"]
 
-OFFLINE_DATA = "FOUNDRY_EMULATOR_OFFLINE_DATA"
 MODEL_URL = "FOUNDRY_EMULATOR_MODEL_URL"
 MODEL_KEY = "FOUNDRY_EMULATOR_MODEL_KEY"
 EMULATOR_SETTINGS = ("FOUNDRY_MODEL_NAME", "FOUNDRY_EMULATOR_", "FOUNDRY_CONNECTION_")
@@ -152,7 +159,7 @@ def offline_settings(project: Project, settings: Settings) -> Settings:
     """The settings with the defaults that hold on the emulator."""
     defaults = {MODEL: LOCAL_MODEL, **project.local_settings}
     values = defaults | {name: value for name, value in settings.values.items() if value}
-    values[OFFLINE_DATA] = str(project.root / values.get(OFFLINE_DATA, "offline"))
+    values[OFFLINE_DATA] = str(offline_folder(project.root, values))
     given = environment()
     own = {
         name: value

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Literal
 
 from ..session import Foundry
+from ..settings import offline_folder
 
 CONTEXT_CHARACTERS = 50_000  # kept of each long stretch without a passage
 GAP = "\n\n(…)\n\n"
@@ -25,9 +26,7 @@ def offline_page(foundry: Foundry, url: str) -> str:
     """The text that the emulator's web search has for an address, if it has any."""
     from foundry_emulator.tools import web_search  # a deployed app has no emulator
 
-    from ..client.local import OFFLINE_DATA
-
-    folder = foundry.project.root / (foundry.settings.get(OFFLINE_DATA) or "offline")
+    folder = offline_folder(foundry.project.root, foundry.settings.values)
     return web_search.offline_page(folder, url) or ""
 
 
